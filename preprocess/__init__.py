@@ -1,0 +1,1 @@
+"""From text to padded arrays. Nothing here imports Keras or TensorFlow."""

@@ -1,0 +1,64 @@
+"""Finding a labelled answer in its passage, when the file's offset may be missing or wrong."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from itertools import islice
+
+from preprocess.squad import Gold
+from preprocess.tokens import PLAIN_PUNCTUATION
+
+# Ways in which tools count the text before an answer.
+_COUNTS: tuple[Callable[[str], int], ...] = (
+    len,
+    lambda before: len(before.encode("utf-16-le")) // 2,
+    lambda before: len(before.encode()),
+    lambda before: len(before.lstrip()),
+    lambda before: len(before.rstrip()),
+    lambda before: len(before.replace("\r\n", "\n")),
+    lambda before: len(before) + before.count("\n"),
+    lambda before: len(unicodedata.normalize("NFC", before)),
+    lambda before: len(unicodedata.normalize("NFD", before)),
+    lambda before: len(before) + 1,
+    lambda before: len(before) - 1,
+)
+_MAX_CANDIDATES = 200
+
+
+class UnusableAnswerError(Exception):
+    """The message is the reason that an example cannot be trained on."""
+
+
+def locate(gold: Gold, context: str) -> tuple[int, int]:
+    """The answer's character span, without the white space around it."""
+    text = gold.text.strip()
+    if not text:
+        raise UnusableAnswerError("the answer is empty")
+    if gold.start is not None and 0 <= gold.start < len(context) and context.startswith(gold.text, gold.start):
+        start = gold.start + gold.text.index(text)
+        return start, start + len(text)
+
+    found = _occurrences(text, context)
+    if not found:
+        raise UnusableAnswerError("the answer is not in the passage")
+    if len(found) == 1:
+        return found[0]
+    if len(found) <= _MAX_CANDIDATES:
+        explained = [span for span in found if any(size(context[: span[0]]) == gold.start for size in _COUNTS)]
+        whole_words = [
+            (start, end)
+            for start, end in explained or found
+            if not (context[start - 1 : start].isalnum() or context[end : end + 1].isalnum())
+        ]
+        for candidates in (explained, whole_words):
+            if len(candidates) == 1:
+                return candidates[0]
+    raise UnusableAnswerError("the answer occurs more than once and answer_start points to none")
+
+
+def _occurrences(text: str, context: str) -> list[tuple[int, int]]:
+    plain = text.translate(PLAIN_PUNCTUATION)
+    forms = {plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain)}
+    either = "|".join(r"\s+".join(map(re.escape, form.split())) for form in sorted(forms))
+    matches = re.finditer(f"(?=({either}))", context.translate(PLAIN_PUNCTUATION))
+    return [match.span(1) for match in islice(matches, _MAX_CANDIDATES + 1)]

@@ -1,0 +1,121 @@
+"""Frozen word vectors: parsed once, then memory-mapped whole, so that no known word is ever missing."""
+
+import tempfile
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from preprocess.arrays import Stored, cached, read_arrays, write_arrays
+from preprocess.downloads import GLOVE, fetch
+from preprocess.errors import InputError
+from preprocess.files import text_hash
+from preprocess.vector_text import read_vector_blocks
+
+UNKNOWN = -1
+_CACHE_VERSION = 1
+
+
+class Vectors(ABC):
+    def __init__(self, path: Path, stored: Stored) -> None:
+        self.path = path
+        self.fingerprint = stored.checksum
+        self.table = stored.arrays["vectors"]
+        self.width: int = self.table.shape[1]
+
+    @abstractmethod
+    def lookup(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Each word's vector, and its rank by frequency. Unknown words get zeros and UNKNOWN."""
+
+
+class WordVectors(Vectors):
+    """One row a word, found through a sorted index of 64-bit hashes."""
+
+    def __init__(self, path: Path, stored: Stored) -> None:
+        super().__init__(path, stored)
+        self._keys, self._rows = stored.arrays["keys"], stored.arrays["rows"]
+
+    def lookup(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        # The exact spelling first, so that cased and uncased files need no setting.
+        rows = self._find(words)
+        for respell in (str.lower, _lower_without_accents):
+            missing = np.flatnonzero(rows == UNKNOWN)
+            rows[missing] = self._find([respell(words[index]) for index in missing])
+        vectors = self.table[rows]
+        vectors[rows == UNKNOWN] = 0
+        return vectors, rows
+
+    def _find(self, words: Sequence[str]) -> np.ndarray:
+        keys = np.fromiter(map(text_hash, words), np.uint64, len(words))
+        places = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
+        return np.where(self._keys[places] == keys, self._rows[places], UNKNOWN)
+
+
+class PieceVectors(Vectors):
+    """One int8 row a word piece. A word is the sum of its pieces, and as rare as the rarest."""
+
+    def __init__(self, path: Path, stored: Stored) -> None:
+        from tokenizers import Tokenizer
+
+        super().__init__(path, stored)
+        self._scales, self._ranks = stored.arrays["scales"], stored.arrays["ranks"]
+        self._tokenizer = Tokenizer.from_str(stored.arrays["tokenizer"].tobytes().decode())
+        self._unknown_piece = stored.notes["unknown_piece"]
+
+    def lookup(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        encodable = [word.encode(errors="replace").decode() for word in words]
+        encodings = self._tokenizer.encode_batch(encodable, add_special_tokens=False)
+        pieces = [encoding.ids or [self._unknown_piece] for encoding in encodings]
+        counts = np.array([len(ids) for ids in pieces])
+        flat, firsts = np.fromiter(chain.from_iterable(pieces), np.int64), counts.cumsum() - counts
+        sums = np.add.reduceat(self.table[flat] * self._scales[flat, None], firsts)
+        return sums / np.sqrt(counts, dtype=np.float32)[:, None], np.maximum.reduceat(self._ranks[flat], firsts)
+
+
+def open_vectors(path: Path) -> Vectors:
+    """Open a table that this package wrote."""
+    stored = read_arrays(path)
+    if "vectors" not in stored.arrays:
+        raise InputError(f"{path}: not a table of word vectors")
+    return (PieceVectors if "tokenizer" in stored.arrays else WordVectors)(path, stored)
+
+
+def load_vectors(source: str, glove_dir: Path, cache_dir: Path) -> Vectors:
+    """Vectors by GloVe name, or from a text file, ARCHIVE.zip/MEMBER or a table of ours."""
+    path, member = Path(source).expanduser(), None
+    if source in GLOVE:
+        path = glove_dir / f"{source}.txt"
+        if not path.exists():
+            path, member = fetch(GLOVE[source], glove_dir), path.name
+    elif path.parent.is_file():
+        path, member = path.parent, path.name
+    elif not path.exists():
+        raise InputError(f"{source}: no such vector file, and not one of bundled, {', '.join(GLOVE)}")
+    if path.suffix == ".safetensors":
+        return open_vectors(path)
+    # Hashing gigabytes of text would cost more than the load. Any write changes the change time.
+    status = path.stat()
+    key = f"{path.resolve()} {member} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {_CACHE_VERSION}"
+    entry = cache_dir / f"vectors-{text_hash(key):016x}.safetensors"
+    return WordVectors(entry, cached(entry, lambda entry: _convert(path, member, entry)))
+
+
+def _convert(path: Path, member: str | None, entry: Path) -> None:
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    keys: list[int] = []
+    with tempfile.TemporaryFile(dir=entry.parent) as scratch:
+        for words, vectors in read_vector_blocks(path, member):
+            # Curly quotes and the like keep rows of their own, which must not shadow the plain ones.
+            keys += [text_hash(unicodedata.normalize("NFC", word)) for word in words]
+            scratch.write(vectors.data)
+        scratch.flush()
+        table = np.memmap(scratch, np.float32, "r").reshape(len(keys), -1)
+        distinct, first_rows = np.unique(np.array(keys, np.uint64), return_index=True)
+        write_arrays(entry, {"keys": distinct, "rows": first_rows.astype(np.int32), "vectors": table}, {})
+
+
+def _lower_without_accents(word: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", word.lower()) if not unicodedata.combining(c))
