@@ -1,0 +1,45 @@
+"""Extractive question answering with BiDAF. Names load on first use, so importing this costs nothing."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from preprocess.errors import InputError
+    from qa.config import Config, Runtime
+    from qa.decoding import Answer
+    from qa.presets import fine_tuning, preset
+    from qa.process import tune_process
+    from qa.reader import Reader, load
+    from qa.training.loop import train
+
+__all__ = [
+    "Answer",
+    "Config",
+    "InputError",
+    "Reader",
+    "Runtime",
+    "fine_tuning",
+    "load",
+    "preset",
+    "train",
+    "tune_process",
+]
+
+_HOMES = {
+    "Answer": "qa.decoding",
+    "Config": "qa.config",
+    "InputError": "preprocess.errors",
+    "Reader": "qa.reader",
+    "Runtime": "qa.config",
+    "fine_tuning": "qa.presets",
+    "load": "qa.reader",
+    "preset": "qa.presets",
+    "train": "qa.training.loop",
+    "tune_process": "qa.process",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'qa' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

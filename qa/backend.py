@@ -1,0 +1,94 @@
+"""The few things that keras.ops cannot say, for TensorFlow and for JAX."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from preprocess.batching import Batch, Padding
+from preprocess.errors import InputError
+
+Tensor = Any
+Shape = tuple[Any, ...]
+
+IS_JAX = keras.backend.backend() == "jax"
+if IS_JAX:
+    import jax
+elif keras.backend.backend() == "tensorflow":
+    import tensorflow as tf
+else:
+    raise InputError(f"KERAS_BACKEND is {keras.backend.backend()}; set it to tensorflow or jax")
+
+# JAX compiles every shape. TensorFlow traces once, but oneDNN keeps a kernel for every shape.
+PADDING = Padding(rows=8, context=64, question=32, words=2048) if IS_JAX else Padding(context=2, question=2, words=32)
+
+
+def has_gpu() -> bool:
+    return jax.default_backend() != "cpu" if IS_JAX else bool(tf.config.get_visible_devices("GPU"))
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 natively, through a library that uses it."""
+    if IS_JAX:
+        return has_gpu() and float(getattr(jax.devices()[0], "compute_capability", 0)) >= 8
+    if has_gpu():
+        details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+        return all(device.get("compute_capability", (0, 0)) >= (8, 0) for device in details)
+    cpu = Path("/proc/cpuinfo")
+    return cpu.exists() and re.search(r"\b(avx512_bf16|amx_bf16)\b", cpu.read_text()) is not None
+
+
+def call_numpy(function: Callable[..., Any], inputs: Sequence[Tensor], shapes: Sequence[Shape]) -> list[Tensor]:
+    """Call a pure function of NumPy arrays, which returns float32 arrays, from inside a graph."""
+    if IS_JAX:
+        results = tuple(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)
+        return list(jax.pure_callback(lambda *arrays: function(*map(np.asarray, arrays)), results, *inputs))
+    outputs = tf.numpy_function(function, inputs, [tf.float32] * len(shapes), stateful=False)
+    outputs = tf.nest.flatten(outputs)
+    for output, shape in zip(outputs, shapes, strict=True):
+        output.set_shape([size if isinstance(size, int) else None for size in shape])
+    return outputs
+
+
+def uniform(shape: Shape, seed: Tensor, draw: int) -> Tensor:
+    """Random numbers in [0, 1) that depend only on a seed of two int32s and the draw's number."""
+    if IS_JAX:
+        return jax.random.uniform(jax.random.fold_in(seed.astype("uint32"), draw), shape)
+    return tf.random.stateless_uniform(shape, tf.add(seed, [0, draw]))
+
+
+def sum_over_replicas(x: Tensor) -> Tensor:
+    """A differentiable sum over the replicas of a training step."""
+    if IS_JAX or tf.distribute.get_strategy().num_replicas_in_sync == 1:
+        return x
+    return tf.distribute.get_replica_context().all_reduce("SUM", x)
+
+
+def signature(batch: Batch) -> dict[str, Any]:
+    """TensorFlow specs that fit every batch like this one: only feature axes are fixed."""
+    specs = {}
+    for name, array in batch.items():
+        shape: list[int | None] = [None] * array.ndim
+        if array.ndim > 1 and name not in ("context", "question"):
+            shape[-1] = array.shape[-1]
+        specs[name] = tf.TensorSpec(shape, array.dtype)
+    return specs
+
+
+def compile_inference(model: keras.Layer, example: Batch) -> Callable[[Batch], np.ndarray]:
+    """The model as a compiled function of batches like `example`, safe to call from several threads."""
+    if IS_JAX:
+        compiled = jax.jit(lambda trained, other, batch: model.stateless_call(trained, other, batch)[0])
+
+        def run(batch: Batch) -> np.ndarray:
+            trained, other = (
+                [v.value for v in vs] for vs in (model.trainable_variables, model.non_trainable_variables)
+            )
+            return np.asarray(compiled(trained, other, batch))
+
+        return run
+    traced = tf.function(model, autograph=False).get_concrete_function(signature(example))
+    return lambda batch: traced({name: tf.constant(array) for name, array in batch.items()}).numpy()

@@ -1,0 +1,63 @@
+"""The command line: flags in, a library call, printing out.
+
+A command is a module with `define(flags)` and `run(flags, *arguments)`. Its docstring is its help.
+It imports TensorFlow only inside `run`, and only after its inputs have been read.
+"""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from absl import flags as absl_flags
+
+from preprocess.errors import InputError
+
+# For each command, its positional arguments and its line in the overview.
+COMMANDS = {
+    "train": ("", "Train a model, or resume a run"),
+    "predict": ("INPUT OUTPUT", "Answer every question in a dataset"),
+    "evaluate": ("DATASET PREDICTIONS", "Score predictions as the SQuAD v1.1 leaderboard does"),
+    "ask": ("", "Answer one question about your own text"),
+    "presets": ("", "List the presets"),
+    "bundle": ("", "Write a CodaLab submission"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run `COMMAND [FLAGS] [ARGUMENTS]` and return the exit status."""
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
+    if name not in COMMANDS:
+        asked = name in ("--help", "-h", "help")
+        lines = [f"  {command:<10}{summary}" for command, (_, summary) in COMMANDS.items()]
+        print("Usage: bidaf COMMAND [--help]", "", *lines, sep="\n", file=sys.stdout if asked else sys.stderr)
+        return 0 if asked else 2
+    try:
+        return _run(name, rest)
+    except absl_flags.Error as error:
+        print(f"{error}\nSee: bidaf {name} --help", file=sys.stderr)
+        return 2
+    except InputError as error:
+        print(error, file=sys.stderr)
+    except OSError as error:
+        print(f"{error.filename}: {error.strerror}" if error.filename else error, file=sys.stderr)
+    except KeyboardInterrupt as interruption:
+        print(str(interruption) or "Interrupted.", file=sys.stderr)
+        return 128 + getattr(interruption, "number", 2)
+    return 1
+
+
+def _run(name: str, words: list[str]) -> int:
+    command, expected = importlib.import_module(f"qa.commands.{name}"), COMMANDS[name][0]
+    flags = absl_flags.FlagValues()
+    command.define(flags)
+    if {"--help", "-h", "--helpfull"} & set(words):
+        print(f"Usage: bidaf {name} [FLAGS] {expected}\n\n{command.__doc__}\n")
+        for flag in flags:
+            default = f" Default: {flags[flag].default_as_str}" if flags[flag].default else ""
+            print(absl_flags.text_wrap(f"--{flag:<19} {flags[flag].help}{default}", 110, " " * 22, ""))
+        return 0
+    _, *positional = flags([name, *words])
+    if len(positional) != len(expected.split()) and not (expected.endswith("...") and positional):
+        raise absl_flags.Error(f"Expected {expected or 'only flags'}, but got: {' '.join(positional) or 'nothing'}")
+    command.run(flags, *positional)
+    return 0

@@ -1,0 +1,77 @@
+"""Flags that several commands share, made from the settings' declarations."""
+
+from collections.abc import Collection
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from absl import flags as absl_flags
+from absl.flags import FlagValues
+
+from qa.config import Runtime, changed
+
+_INFERENCE = ("precision", "lstm_kernel")
+_SOURCES = {
+    "train_file": "SQuAD JSON or JSON Lines. Without it, the official train and dev files are downloaded.",
+    "validation_file": "Choose the best model on this file, not on a split of the training file.",
+    "dev_file": "Write the best model's answers to this file's questions to dev-prediction.json.",
+    "init_from": "Fine-tune this run folder's model, or `bundled`.",
+    "data_dir": "Where SQuAD and GloVe are downloaded.",
+    "cache_dir": "Where tokens and parsed vectors are kept.",
+}
+
+
+def define_settings(flags: FlagValues, declaration: type, only: Collection[str] | None = None) -> None:
+    """A flag for each setting. It is None unless given, so that the preset's value stands."""
+    for name, hint in get_type_hints(declaration, include_extras=True).items():
+        if only is not None and name not in only:
+            continue
+        kind, text = get_args(hint)[0], get_args(hint)[-1]
+        if get_origin(kind) is Literal:
+            absl_flags.DEFINE_enum(name, None, get_args(kind), text, flags)
+        else:
+            definers: dict[type, Any] = {
+                bool: absl_flags.DEFINE_boolean,
+                int: absl_flags.DEFINE_integer,
+                float: absl_flags.DEFINE_float,
+                str: absl_flags.DEFINE_string,
+                tuple: absl_flags.DEFINE_list,
+            }
+            definers[get_origin(kind) or kind](name, None, text, flag_values=flags)
+
+
+def given(flags: FlagValues, names: Collection[str]) -> dict[str, Any]:
+    return {name: flags[name].value for name in names if name in flags and flags[name].value is not None}
+
+
+def runtime(flags: FlagValues) -> Runtime:
+    return changed(Runtime(), **given(flags, Runtime.__struct_fields__))
+
+
+def define_sources(flags: FlagValues, only: Collection[str] = tuple(_SOURCES)) -> None:
+    for name in only:
+        absl_flags.DEFINE_string(name, None, _SOURCES[name], flags)
+
+
+def sources(flags: FlagValues) -> dict[str, Any]:
+    return given(flags, _SOURCES)
+
+
+def define_reader(flags: FlagValues) -> None:
+    absl_flags.DEFINE_multi_string("model", ["bundled"], "A run folder. Repeat it for an ensemble.", flags)
+    absl_flags.DEFINE_enum(
+        "decoder",
+        "bounded",
+        ["bounded", "swap", "ordered"],
+        "The best span of bounded length, He et al.'s argmax and swap, or Miller's best span with start <= end.",
+        flags,
+    )
+    absl_flags.DEFINE_integer("max_answer", None, "The bounded decoder's longest answer, in tokens.", 1, None, flags)
+    define_settings(flags, Runtime, _INFERENCE)
+
+
+def load_reader(flags: FlagValues) -> Any:
+    from qa.process import tune_process
+
+    tune_process()
+    from qa.reader import load
+
+    return load(flags.model, decoder=flags.decoder, max_answer=flags.max_answer, runtime=runtime(flags))

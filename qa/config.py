@@ -1,0 +1,112 @@
+"""Every setting, declared once. Flags, help, validation and config.json all come from here.
+
+Stored runs are read with these defaults, so a new setting's default must leave old models unchanged.
+"""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from preprocess.errors import InputError
+
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+Size = Annotated[int, Meta(ge=1, le=100_000)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+Decoder = Literal["bounded", "swap", "ordered"]
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What is trained, and how. The defaults are He, Sun and Chen's baseline."""
+
+    # Input
+    vectors: Annotated[str, "Word vectors: bundled, a GloVe name, a text file, or ARCHIVE.zip/MEMBER."] = (
+        "glove.6B.100d"
+    )
+    max_context: Annotated[Size, "The most passage tokens that the model reads at once."] = 605
+    max_question: Annotated[Size, "Questions are clipped to this many tokens."] = 100
+    long_passages: Annotated[
+        Literal["clip", "window"], "Train on a long passage's beginning, or on the window that holds the answer."
+    ] = "clip"
+    validation_share: Annotated[float, Meta(gt=0, le=0.5), "The share of the training file held out."] = 0.05
+
+    # Model
+    character_filters: Annotated[Count, "Filters of the character CNN; 0 leaves it out."] = 0
+    word_features: Annotated[bool, "Add spelling features, match features and a soft-aligned question."] = False
+    highway_layers: Annotated[Count, "Highway layers over the word vectors."] = 0
+    filter: Annotated[Literal["none", "mean", "sum", "max"], "How the filtering layer pools its cosines."] = "none"
+    encoder: Annotated[
+        Literal["lstm", "conv", "pooled", "gated", "qrnn"], "The kind of every encoding and modelling layer."
+    ] = "lstm"
+    hidden: Annotated[Size, "Units in each direction of a recurrent layer, or filters of a convolution."] = 100
+    filter_widths: Annotated[tuple[Size, ...], Meta(min_length=1), "Convolution widths, which share the filters."] = (
+        8,
+    )
+    encoder_layers: Annotated[Size, "Layers before attention flow."] = 1
+    shared_encoder: Annotated[bool, "Encode question and passage with the same weights."] = True
+    batch_norm: Annotated[bool, "Batch-normalise the encodings."] = False
+    batch_norm_decay: Annotated[Share, "Decay of batch normalisation's running statistics."] = 0.95
+    similarity: Annotated[Literal["bilinear", "trilinear"], "Attention flow's similarity function."] = "bilinear"
+    modelling_layers: Annotated[Count, "Layers after attention flow."] = 1
+    self_attention: Annotated[bool, "Add self-attention after the first modelling layer."] = False
+    end_layer: Annotated[bool, "Add a layer that only the answer's end reads."] = False
+    residual: Annotated[bool, "Keep one width throughout, and add each layer's output to its input."] = False
+
+    # Regularisation
+    dropout: Annotated[Share, "Dropout rate."] = 0.2
+    dropout_at: Annotated[Literal["inputs", "outputs"], "Drop each layer's inputs, or its outputs."] = "inputs"
+    dropout_mask: Annotated[Literal["sequence", "element"], "Draw one mask a sequence, or one a token."] = "sequence"
+    norm_penalty: Annotated[Amount, "Weight in the loss of the sum of the weights' (unsquared) norms."] = 0.0
+    distractors: Annotated[Share, "Share of questions also paired, each epoch, with a passage that has no answer."] = (
+        0.0
+    )
+
+    # Optimisation
+    optimizer: Annotated[Literal["adam", "adadelta", "muon"], "The optimiser."] = "adam"
+    learning_rate: Annotated[Amount, "The peak learning rate."] = 0.001
+    rate_decay: Annotated[float, Meta(gt=0, le=1), "The rate is multiplied by this after each epoch."] = 0.9
+    warmup_steps: Annotated[Count, "Steps over which the rate rises from zero."] = 0
+    cooldown: Annotated[float, Meta(ge=0, le=1), "The last share of the run, over which the rate falls to zero."] = 0.0
+    weight_decay: Annotated[Amount, "Decoupled weight decay."] = 0.0
+    clip_norm: Annotated[Amount, "Limit on the gradients' global norm; 0 is no limit."] = 10.0
+    weight_averaging: Annotated[Share, "Decay of a moving average of the weights, kept as the model; 0 is none."] = 0.0
+    batch_size: Annotated[Size, "Examples in a step, over all devices."] = 150
+    epochs: Annotated[Size, "Passes over the training data."] = 12
+    max_steps: Annotated[Count, "Stop after this many steps; 0 is no limit."] = 0
+    seed: Annotated[Count, "Seeds the weights, the data order and dropout."] = 0
+
+    # Prediction
+    max_answer: Annotated[Size, "The longest answer, in tokens, that the bounded decoder gives."] = 17
+
+    def __post_init__(self) -> None:
+        if (self.self_attention or self.end_layer) and not self.modelling_layers:
+            raise ValueError("self_attention and end_layer need modelling_layers of 1 or more")
+        if self.encoder == "conv" and self.hidden % len(self.filter_widths):
+            raise ValueError("hidden must be a multiple of the number of filter_widths")
+
+
+class Runtime(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How this machine does the arithmetic. A run may resume with other values."""
+
+    precision: Annotated[
+        Literal["auto", "float32", "bfloat16"], "auto is bfloat16 where the processor has it, else float32."
+    ] = "auto"
+    lstm_kernel: Annotated[
+        Literal["auto", "ours", "keras"], "auto is Keras's (cuDNN) on a GPU, and ours on the CPU."
+    ] = "auto"
+    strategy: Annotated[
+        Literal["auto", "single", "mirrored", "multi_worker"],
+        "tf.distribute strategy. auto mirrors over all local GPUs, or else over the CPU's cores.",
+    ] = "auto"
+    accumulate: Annotated[Size, "Split each batch into this many passes, to save memory."] = 1
+    checkpoint_minutes: Annotated[Amount, "Time between checkpoints."] = 3.0
+
+
+def changed(settings: S, **changes: Any) -> S:
+    """A validated copy with some settings changed."""
+    try:
+        return msgspec.convert(msgspec.structs.asdict(settings) | changes, type(settings), strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"Bad setting: {str(error).replace('`$.', '`')}") from None

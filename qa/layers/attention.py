@@ -1,0 +1,112 @@
+"""Attention flow between passage and question, and self-attention within the passage."""
+
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from qa.backend import Tensor
+from qa.layers.base import Dense, Layer, project
+from qa.layers.masking import mask_logits, masked_softmax, similarities
+
+
+class Flow(NamedTuple):
+    """G = [h; u~; h * u~; h * h~], kept as its factors, which halves the cost of multiplying by it."""
+
+    context: Tensor  # B, T, d: h
+    question: Tensor  # B, J, d
+    to_question: Tensor  # B, T, J, so that u~ = to_question @ question
+    product: Tensor  # B, T, d: h * u~
+    scales: Tensor  # B, 2, d: what multiplies h in the first and the last block
+    to_context: Tensor  # B, T: the weights of h~
+
+    @property
+    def dtype(self) -> Any:
+        return self.context.dtype
+
+    @property
+    def width(self) -> int:
+        return 4 * self.context.shape[-1]
+
+    def whole(self) -> Tensor:
+        first, last = ops.split(self.scales, 2, axis=1)
+        attended = ops.matmul(self.to_question, self.question)
+        return ops.concatenate([self.context * first, attended, self.product, self.context * last], -1)
+
+    def scaled(self, factors: Tensor) -> "Flow":
+        """G times [B, 1, 4d] factors."""
+        first, attended, product, last = ops.split(factors, 4, axis=-1)
+        return self._replace(
+            question=self.question * attended,
+            product=self.product * product,
+            scales=self.scales * ops.concatenate([first, last], 1),
+        )
+
+    def project(self, kernel: Tensor) -> Tensor:
+        """G @ kernel. The two blocks that are linear in h become one matrix for each example."""
+        first, attended, product, last = ops.split(kernel, 4)
+        folded = ops.matmul(ops.transpose(self.scales, (2, 0, 1)), ops.stack([first, last], 1))  # d, B, outputs
+        return (
+            ops.matmul(self.context, ops.transpose(folded, (1, 0, 2)))
+            + ops.matmul(self.to_question, project(self.question, attended))  # J rows, not T
+            + project(self.product, product)
+        )
+
+
+class Bilinear(Layer):
+    """S = h W u (He, Sun and Chen, section 2.4). W starts as the identity, so equal words attend from the start."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.kernel = self.weight(width, width, start="identity")
+
+    def call(self, context: Tensor, question: Tensor) -> Tensor:
+        return similarities(context, project(question, ops.transpose(self.kernel)))
+
+
+class Trilinear(Layer):
+    """S = w . [h; u; h * u] (Miller, equation 1), without building the B x T x J x 3d tensor."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.context_weights = self.weight(width, start="zeros")
+        self.question_weights = self.weight(width, start="zeros")
+        self.product_weights = self.weight(width, start=keras.initializers.Constant(width**-0.5))
+
+    def call(self, context: Tensor, question: Tensor) -> Tensor:
+        w_h, w_u, w_hu = (
+            ops.cast(weights, context.dtype)
+            for weights in (self.context_weights, self.question_weights, self.product_weights)
+        )
+        return similarities(context, question * w_hu + w_h) + ops.expand_dims(ops.sum(question * w_u, -1), 1)
+
+
+class AttentionFlow(Layer):
+    """Context-to-query and query-to-context attention (He et al., section 2.4; Miller, equation 2)."""
+
+    def __init__(self, width: int, similarity: str) -> None:
+        super().__init__()
+        self.similarity = Bilinear(width) if similarity == "bilinear" else Trilinear(width)
+
+    def call(self, context: Tensor, question: Tensor, context_mask: Tensor, question_mask: Tensor) -> Flow:
+        scores = mask_logits(self.similarity(context, question), ops.expand_dims(question_mask, 1))  # B, T, J
+        to_question = ops.cast(ops.softmax(scores), context.dtype)
+        to_context = ops.cast(masked_softmax(ops.max(scores, -1), context_mask), context.dtype)  # B, T
+        summary = ops.matmul(ops.expand_dims(to_context, 1), context)  # B, 1, d: h~
+        product = context * ops.matmul(to_question, question)
+        scales = ops.concatenate([ops.ones_like(summary), summary], 1)
+        return Flow(context, question, to_question, product, scales, to_context)
+
+
+class SelfAttention(Layer):
+    """One scaled dot-product head over the passage, half as wide as its input."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        head = -(-width // 2)
+        self.query, self.key, self.value = (self.weight(width, head) for _ in range(3))
+        self.mix = Dense(head, width)
+
+    def call(self, x: Tensor, mask: Tensor) -> Tensor:
+        scores = similarities(project(x, self.query * self.query.shape[1] ** -0.5), project(x, self.key))  # B, T, T
+        return self.mix(ops.matmul(masked_softmax(scores, ops.expand_dims(mask, 1)), project(x, self.value)))

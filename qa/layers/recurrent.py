@@ -1,0 +1,66 @@
+"""The bidirectional LSTM: one weight layout, Keras's, and two kernels."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import keras
+from keras import ops
+
+from qa.backend import Tensor, call_numpy
+from qa.layers.base import Layer, project, whole
+from qa.layers.masking import zero_padding
+
+
+class BiLSTM(Layer):
+    """[B, T, inputs] to [B, T, 2d], zero at padding. Rows are padded on the right, and none is empty."""
+
+    def __init__(self, inputs: int, units: int, kernel: str) -> None:
+        super().__init__()
+        self.width, self.kernel = 2 * units, kernel
+        # Every other LSTM option stays at its default, as cuDNN requires.
+        self.stock = keras.layers.Bidirectional(keras.layers.LSTM(units, return_sequences=True))
+        self.stock.build((None, None, inputs))
+
+    def call(self, x: Any, mask: Tensor, training: bool) -> Tensor:
+        if self.kernel == "keras":
+            return zero_padding(self.stock(whole(x), mask=mask, training=training), mask)
+        lengths = ops.sum(ops.cast(mask, "int32"), axis=1)
+        directions = []
+        for reverse, cell in enumerate(self._cells()):
+            inputs = ops.cast(project(x, cell.kernel), "float32")
+            weights = (ops.reshape(w, w.shape) for w in (cell.recurrent_kernel, cell.bias))  # tensors, not variables
+            directions.append(_recur(inputs, *weights, lengths, bool(reverse), training))
+        return ops.cast(ops.concatenate(directions, -1), x.dtype)
+
+    def named_weights(self) -> Iterator[tuple[str, keras.Variable]]:
+        for direction, cell in zip(("forward", "backward"), self._cells(), strict=True):
+            for name in ("kernel", "recurrent_kernel", "bias"):
+                yield f"{direction}.{name}", getattr(cell, name)
+
+    def _cells(self) -> tuple[keras.layers.LSTMCell, keras.layers.LSTMCell]:
+        return self.stock.forward_layer.cell, self.stock.backward_layer.cell
+
+
+def _recur(inputs: Tensor, kernel: Tensor, bias: Tensor, lengths: Tensor, reverse: bool, training: bool) -> Tensor:
+    from qa.layers import lstm_kernel  # loads Numba, which a GPU does not need
+
+    (rows, steps, _), units = inputs.shape, kernel.shape[0]
+    forward = partial(lstm_kernel.forward, reverse=reverse, tape=training)
+    if not training:
+        return call_numpy(forward, [inputs, kernel, bias, lengths], [(rows, steps, units)])[0]
+
+    @ops.custom_gradient
+    def differentiable(inputs: Tensor, kernel: Tensor, bias: Tensor, lengths: Tensor) -> tuple[Tensor, Any]:
+        size = rows and steps and rows * steps
+        shapes = [(rows, steps, units), (size, 4 * units), (size, units)]
+        states, *tape = call_numpy(forward, [inputs, kernel, bias, lengths], shapes)
+        wanted = [(rows, steps, 4 * units), (units, 4 * units), (4 * units,)]
+
+        def gradient(upstream: Tensor) -> tuple[Tensor, ...]:
+            backward = partial(lstm_kernel.backward, reverse=reverse)
+            return (*call_numpy(backward, [upstream, kernel, lengths, states, *tape], wanted), None)
+
+        return states, gradient
+
+    return differentiable(inputs, kernel, bias, lengths)

@@ -1,0 +1,70 @@
+"""Process-wide tuning. The commands ask for it; importing the library never does."""
+
+import ctypes
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_MAX_CPU_REPLICAS = 8
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's large blocks back to the kernel, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_ARENA_MAX, 1)  # other arenas cannot hold a block over 64 MB
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt(_M_TOP_PAD, 1 << 24)
+
+
+def tune_process() -> None:
+    """Load the backend quietly, set up for speed. Call it before anything imports TensorFlow.
+
+    TensorFlow splits small operations across threads badly, so each core gets a replica of its own.
+    Environment variables that are already set are respected.
+    """
+    replicas = min(core_count(), _MAX_CPU_REPLICAS)
+    defaults = {
+        "KERAS_BACKEND": "tensorflow",
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "TF_NUM_INTRAOP_THREADS": str(core_count() // replicas),
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        defaults["TF_ENABLE_ONEDNN_OPTS"] = "1"
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+    keep_freed_memory()
+    if os.environ["KERAS_BACKEND"] == "tensorflow":
+        with _silenced_stderr():
+            import tensorflow as tf
+
+            tf.get_logger().setLevel("ERROR")
+            if not tf.config.list_physical_devices("GPU") and "TF_CONFIG" not in os.environ:
+                cpu = tf.config.list_physical_devices("CPU")[0]
+                tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * replicas)
+
+
+@contextmanager
+def _silenced_stderr() -> Iterator[None]:
+    """TensorFlow's native code writes its first messages before any log level applies."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as null:
+            os.dup2(null.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(saved, 2)
+        os.close(saved)

@@ -1,0 +1,153 @@
+"""Questions and passages in, answers out."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from preprocess.batching import Batch, Batcher, Padding, sorted_batches
+from preprocess.errors import InputError
+from preprocess.files import PathLike
+from preprocess.tokens import Corpus, tokenize, tokenize_pairs
+from preprocess.vectors import Vectors
+from preprocess.windows import covering_windows, stitch
+from qa.config import Config, Decoder, Runtime, changed
+from qa.decoding import Answer, Passage, SpanDecoder
+from qa.process import core_count
+from qa.storage import read_model
+
+MAX_CHARACTERS = 20_000_000  # of a passage or a question: about three million words
+_CHUNK_CHARACTERS = 10_000_000
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 8_000, 64_000
+
+Progress = Callable[[int], object]
+
+
+@dataclass
+class Scorer:
+    """One model, as a function from tokenised pairs to logits over each whole passage."""
+
+    config: Config
+    vectors: Vectors
+    run: Callable[[Batch], np.ndarray]
+    padding: Padding
+    batch_tokens: int
+    threads: int
+
+    def batcher(self, corpus: Corpus) -> Batcher:
+        return make_batcher(self.config, corpus, self.vectors)
+
+    def logits(self, corpus: Corpus, passage_of: np.ndarray, progress: Progress) -> list[np.ndarray]:
+        batcher = self.batcher(corpus)
+        windows = covering_windows(corpus, passage_of, self.config.max_context, self.config.max_question)
+        batches = sorted_batches(windows, self.batch_tokens)
+        by_window: list[np.ndarray] = [np.empty(0)] * len(windows)
+
+        def score(indices: np.ndarray) -> int:
+            logits = self.run(batcher(windows[indices], self.padding))
+            for row, (index, length) in enumerate(zip(indices, windows["length"][indices], strict=True)):
+                by_window[index] = logits[row, :, :length].T
+            return int(np.count_nonzero(windows["offset"][indices] == 0))
+
+        if len(batches) == 1:
+            progress(score(batches[0]))
+        else:
+            with ThreadPoolExecutor(self.threads) as pool:
+                for questions in pool.map(score, batches):
+                    progress(questions)
+        offsets = windows["offset"].tolist()
+        firsts = windows["example"].searchsorted(np.arange(len(passage_of) + 1)).tolist()
+        return [stitch(offsets[a:b], by_window[a:b]).T for a, b in zip(firsts, firsts[1:], strict=False)]
+
+
+class Reader:
+    """Answers questions about passages, with one model or the mean logits of several. Threads may share one."""
+
+    def __init__(self, scorers: Sequence[Scorer], decoder: SpanDecoder) -> None:
+        self.scorers, self.decoder = scorers, decoder
+
+    def answer(self, question: str, context: str) -> Answer:
+        return self.top_answers(question, context, 1)[0]
+
+    def top_answers(self, question: str, context: str, k: int = 5) -> list[Answer]:
+        """Up to k distinct answers, best first."""
+        return self.top_answers_many([(question, context)], k)[0]
+
+    def answer_many(self, pairs: Iterable[tuple[str, str]]) -> list[Answer]:
+        """The answer to each (question, context), in order. Much faster than one at a time."""
+        return [answers[0] for answers in self.top_answers_many(pairs, 1)]
+
+    def top_answers_many(
+        self, pairs: Iterable[tuple[str, str]], k: int = 5, progress: Progress = int
+    ) -> list[list[Answer]]:
+        if k < 1:
+            raise InputError(f"k must be at least 1, not {k}")
+        return [self.decoder.answers(passage, k) for passage in self.read(pairs, progress)]
+
+    def read(self, pairs: Iterable[tuple[str, str]], progress: Progress = int) -> Iterator[Passage]:
+        """Each pair's passage with its logits. `progress` is called with counts of questions read."""
+        for chunk in _chunks(pairs):
+            corpus, passage_of = tokenize_pairs(chunk)
+            share = len(self.scorers)
+            by_model = [
+                s.logits(corpus, passage_of, progress if i == share - 1 else int) for i, s in enumerate(self.scorers)
+            ]
+            for (_, context), text, *logits in zip(chunk, passage_of, *by_model, strict=True):
+                tokens = slice(corpus.bounds[text], corpus.bounds[text + 1])
+                yield Passage(context, corpus.starts[tokens], corpus.ends[tokens], sum(logits[1:], logits[0]) / share)
+
+
+def load(
+    model: PathLike | Sequence[PathLike] = "bundled",
+    *,
+    decoder: Decoder = "bounded",
+    max_answer: int | None = None,
+    runtime: Runtime | None = None,
+) -> Reader:
+    """The bundled model, a run folder's best model, or an ensemble of several."""
+    if decoder not in get_args(Decoder):
+        raise InputError(f"decoder must be one of {', '.join(get_args(Decoder))}, not {decoder!r}")
+    stored = [read_model(one) for one in (model if isinstance(model, list | tuple) else [model])]  # type: ignore[arg-type]
+    if not stored:
+        raise InputError("No model was given")
+    config = stored[0].config if max_answer is None else changed(stored[0].config, max_answer=max_answer)
+    temperature = float(np.mean([one.temperature for one in stored]))
+    can_abstain = all(one.config.distractors for one in stored)
+    scorers = [make_scorer(one.config, one.vectors, one.weights, runtime or Runtime()) for one in stored]
+    return Reader(scorers, SpanDecoder(decoder, config.max_answer, temperature, can_abstain))
+
+
+def make_batcher(config: Config, corpus: Corpus, vectors: Vectors) -> Batcher:
+    return Batcher(corpus, vectors, features=config.word_features, characters=config.character_filters > 0)
+
+
+def make_scorer(config: Config, vectors: Vectors, weights: Mapping[str, np.ndarray], runtime: Runtime) -> Scorer:
+    from qa.backend import PADDING, compile_inference, has_gpu
+    from qa.model import build_model
+
+    model = build_model(config, vectors.width, runtime)
+    model.set_arrays(weights)
+    corpus = tokenize(["", ""])
+    example = make_batcher(config, corpus, vectors)(covering_windows(corpus, np.array([1]), 1, 1), PADDING)
+    sizes = (_GPU_BATCH_TOKENS, 2) if has_gpu() else (_CPU_BATCH_TOKENS, core_count())
+    return Scorer(config, vectors, compile_inference(model, example), PADDING, *sizes)
+
+
+def _chunks(pairs: Iterable[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]:
+    """Groups of pairs small enough that memory does not grow with the number of questions."""
+    chunk, characters = [], 0
+    for question, context in pairs:
+        for role, text in ("question", question), ("passage", context):
+            if not isinstance(text, str):
+                raise TypeError(f"a {role} must be a str, not {type(text).__name__}")
+            if len(text) > MAX_CHARACTERS:
+                raise InputError(f"A {role} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
+        chunk.append((question, context))
+        characters += len(question) + len(context) + 100
+        if characters > _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,71 @@
+"""A stored model: config.json, model.safetensors and vectors.safetensors, in one folder."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from preprocess.arrays import read_arrays
+from preprocess.errors import DamagedFileError, InputError
+from preprocess.files import PathLike, write_bytes
+from preprocess.vectors import Vectors, open_vectors
+from qa.config import Config
+
+FORMAT_VERSION = 1
+CONFIG, MODEL, VECTORS = "config.json", "model.safetensors", "vectors.safetensors"
+BUNDLED = Path(__file__).parent / "bundled" / "model"
+
+
+class Description(msgspec.Struct, kw_only=True):
+    """The content of config.json."""
+
+    format_version: int = FORMAT_VERSION
+    settings: Config
+    inputs: dict[str, str | None]  # fingerprints of the files that the run started from
+
+
+class StoredModel(NamedTuple):
+    config: Config
+    vectors: Vectors
+    weights: dict[str, np.ndarray]
+    temperature: float
+    fingerprint: str
+
+
+def model_folder(model: PathLike) -> Path:
+    return BUNDLED if model == "bundled" else Path(model).expanduser()
+
+
+def read_description(folder: Path) -> Description:
+    path = folder / CONFIG
+    if not path.is_file():
+        raise InputError(f"{folder}: not a model or run folder (it has no {CONFIG})")
+    try:
+        content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+        version = msgspec.convert(content.get("format_version"), int)
+        if version > FORMAT_VERSION:
+            raise InputError(f"{path}: format {version} is newer than this release reads; upgrade the package")
+        return msgspec.convert(content, Description)
+    except msgspec.DecodeError as error:
+        if "unknown field" in str(error):
+            raise InputError(f"{path}: written by a newer release, or edited ({error})") from None
+        raise DamagedFileError(f"{path}: damaged, or not written by this package ({error})") from None
+
+
+def write_description(folder: Path, description: Description) -> None:
+    write_bytes(folder / CONFIG, json.dumps(msgspec.to_builtins(description), indent=2).encode() + b"\n")
+
+
+def read_model(model: PathLike) -> StoredModel:
+    """Read and check a folder's model, without building it."""
+    folder = model_folder(model)
+    description = read_description(folder)
+    if not (folder / MODEL).exists():
+        raise InputError(f"{folder}: no {MODEL} yet; one is saved after the first epoch")
+    weights, notes, fingerprint = read_arrays(folder / MODEL)
+    vectors = open_vectors(folder / VECTORS)
+    if vectors.fingerprint != description.inputs.get("vectors"):
+        raise DamagedFileError(f"{folder / VECTORS}: not the vectors that this model was trained with")
+    return StoredModel(description.settings, vectors, weights, notes["temperature"], fingerprint)

@@ -1,0 +1,1 @@
+"""Training: the loop, the step, the plan of batches and rates, and the run folder."""

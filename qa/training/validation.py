@@ -1,0 +1,49 @@
+"""Scoring a model during training, and calibrating its confidence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from preprocess.squad import Example
+from qa.decoding import Passage, SpanDecoder
+from qa.metrics import evaluate, score_answer
+from qa.reader import Reader
+
+_FEWEST_FOR_CALIBRATION = 200
+_TEMPERATURES = (0.5, 4.0)
+
+
+def read_examples_with(reader: Reader, examples: Sequence[Example]) -> tuple[list[Passage], dict[str, str]]:
+    """The passages as read, and the predictions."""
+    passages = list(reader.read((example.question, example.context) for example in examples))
+    answers = (reader.decoder.answers(passage, 1)[0].text for passage in passages)
+    return passages, dict(zip((example.id for example in examples), answers, strict=True))
+
+
+def scores(name: str, examples: Sequence[Example], predictions: dict[str, str]) -> dict[str, float]:
+    result = evaluate(examples, predictions)
+    return {f"{name}_em": result["exact_match"], f"{name}_f1": result["f1"]}
+
+
+def fit_temperature(decoder: SpanDecoder, examples: Sequence[Example], passages: Sequence[Passage]) -> float:
+    """The temperature under which the top answer's score best predicts an exact match, by log loss."""
+    from scipy.optimize import minimize_scalar
+
+    if len(examples) < _FEWEST_FOR_CALIBRATION:
+        return decoder.temperature
+    logits, right = [], []
+    for example, passage in zip(examples, passages, strict=True):
+        first, last, logit = next(decoder.spans(passage.logits))
+        logits.append(logit)
+        right.append(
+            score_answer(passage.text[passage.starts[first] : passage.ends[last]], [example.answers[0].text])[0]
+        )
+
+    def log_loss(temperature: float) -> float:
+        trial = decoder._replace(temperature=temperature)
+        predicted = np.array(
+            [trial.probability(logit, trial.log_total(p.logits)) for logit, p in zip(logits, passages, strict=True)]
+        )
+        return -np.log(np.where(right, predicted, 1 - predicted) + 1e-6).mean()
+
+    return round(float(minimize_scalar(log_loss, bounds=_TEMPERATURES, options={"xatol": 0.02}).x), 3)
