@@ -54,7 +54,8 @@ class Batcher:
         words, rows = np.unique(np.concatenate([[0], context.ravel(), question.ravel()]), return_inverse=True)
         words = np.concatenate([words, np.zeros(-len(words) % padding.words, words.dtype)])
         rows = rows[1:].astype(np.int32)
-        batch = {name: values[words] for name, values in self._by_word.items()} | {
+        batch: Batch = {name: values[words] for name, values in self._by_word.items()}
+        batch |= {
             "context": rows[: context.size].reshape(context.shape),
             "question": rows[context.size :].reshape(question.shape),
             "start": windows["start"].astype(np.int32),

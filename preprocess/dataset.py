@@ -27,9 +27,9 @@ class Dataset(NamedTuple):
     fingerprint: str
 
 
-def load_dataset(path: PathLike, cache_dir: Path) -> Dataset:
-    """Read a labelled file, tokenise it and align each first answer to tokens."""
-    examples, fingerprint = read_examples(path, labelled=True), digest(path)
+def load_dataset(path: PathLike, cache_dir: Path, *, labelled: bool = True) -> Dataset:
+    """Read a file, tokenise it and align each first answer to tokens."""
+    examples, fingerprint = read_examples(path, labelled=labelled), digest(path)
     key = text_hash(f"{fingerprint} {PATTERN} {_CACHE_VERSION}")
     arrays, notes, _ = cached(cache_dir / f"tokens-{key:016x}.safetensors", lambda entry: _prepare(examples, entry))
     words = arrays["words"].tobytes().decode().split(" ")

@@ -43,7 +43,7 @@ class WordVectors(Vectors):
         rows = self._find(words)
         for respell in (str.lower, _lower_without_accents):
             missing = np.flatnonzero(rows == UNKNOWN)
-            rows[missing] = self._find([respell(words[index]) for index in missing])
+            rows[missing] = self._find([respell(words[index]) for index in missing.tolist()])
         vectors = self.table[rows]
         vectors[rows == UNKNOWN] = 0
         return vectors, rows
@@ -72,7 +72,8 @@ class PieceVectors(Vectors):
         counts = np.array([len(ids) for ids in pieces])
         flat, firsts = np.fromiter(chain.from_iterable(pieces), np.int64), counts.cumsum() - counts
         sums = np.add.reduceat(self.table[flat] * self._scales[flat, None], firsts)
-        return sums / np.sqrt(counts, dtype=np.float32)[:, None], np.maximum.reduceat(self._ranks[flat], firsts)
+        ranks = np.where(flat[firsts] == self._unknown_piece, UNKNOWN, np.maximum.reduceat(self._ranks[flat], firsts))
+        return sums * ((ranks != UNKNOWN) / np.sqrt(counts)).astype(np.float32)[:, None], ranks
 
 
 def open_vectors(path: Path) -> Vectors:

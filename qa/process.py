@@ -1,6 +1,7 @@
 """Process-wide tuning. The commands ask for it; importing the library never does."""
 
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -46,13 +47,24 @@ def tune_process() -> None:
         os.environ.setdefault(name, value)
     keep_freed_memory()
     if os.environ["KERAS_BACKEND"] == "tensorflow":
-        with _silenced_stderr():
+        with _silenced_stderr(), _uncollected():
             import tensorflow as tf
 
             tf.get_logger().setLevel("ERROR")
             if not tf.config.list_physical_devices("GPU") and "TF_CONFIG" not in os.environ:
                 cpu = tf.config.list_physical_devices("CPU")[0]
                 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * replicas)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """An import's objects live for ever, and scanning them again and again takes a fifth of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

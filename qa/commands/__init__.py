@@ -19,6 +19,10 @@ COMMANDS = {
     "evaluate": ("DATASET PREDICTIONS", "Score predictions as the SQuAD v1.1 leaderboard does"),
     "ask": ("", "Answer one question about your own text"),
     "presets": ("", "List the presets"),
+    "stats": ("DATASET", "Describe a dataset"),
+    "explain": ("", "Show how a model read one question"),
+    "report": ("RUN...", "Compare runs"),
+    "sweep": ("", "Search over settings and seeds"),
     "bundle": ("", "Write a CodaLab submission"),
 }
 

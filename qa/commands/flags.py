@@ -6,7 +6,8 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
-from qa.config import Runtime, changed
+from qa.config import Decoder, Runtime, changed
+from qa.process import tune_process
 
 _INFERENCE = ("precision", "lstm_kernel")
 _SOURCES = {
@@ -55,12 +56,16 @@ def sources(flags: FlagValues) -> dict[str, Any]:
     return given(flags, _SOURCES)
 
 
+def define_models(flags: FlagValues) -> None:
+    absl_flags.DEFINE_multi_string("model", ["bundled"], "A run folder, or `bundled`. It may be repeated.", flags)
+
+
 def define_reader(flags: FlagValues) -> None:
-    absl_flags.DEFINE_multi_string("model", ["bundled"], "A run folder. Repeat it for an ensemble.", flags)
+    define_models(flags)
     absl_flags.DEFINE_enum(
         "decoder",
         "bounded",
-        ["bounded", "swap", "ordered"],
+        get_args(Decoder),
         "The best span of bounded length, He et al.'s argmax and swap, or Miller's best span with start <= end.",
         flags,
     )
@@ -69,8 +74,6 @@ def define_reader(flags: FlagValues) -> None:
 
 
 def load_reader(flags: FlagValues) -> Any:
-    from qa.process import tune_process
-
     tune_process()
     from qa.reader import load
 

@@ -36,3 +36,9 @@ def is_json(shape: Any) -> Recogniser:
         return True
 
     return recognise
+
+
+def check_analysis_output(name: str) -> None:
+    from qa.analysis.pages import SIGNATURE
+
+    check_outputs([(name, lambda content: SIGNATURE in content[:200])], inputs=[])

@@ -20,12 +20,15 @@ def define(flags: FlagValues) -> None:
     shared.define_settings(flags, Runtime)
 
 
-def run(flags: FlagValues) -> None:
+def configuration(flags: FlagValues) -> Config:
     if not (flags.preset or flags.init_from):
         raise absl_flags.Error("Give --preset or --init_from.")
     changes = shared.given(flags, Config.__struct_fields__)
-    config = preset(flags.preset, **changes) if flags.preset else fine_tuning(flags.init_from, **changes)
-    runtime = shared.runtime(flags)
+    return preset(flags.preset, **changes) if flags.preset else fine_tuning(flags.init_from, **changes)
+
+
+def run(flags: FlagValues) -> None:
+    config, runtime = configuration(flags), shared.runtime(flags)
     tune_process()
     from qa.training.loop import train
 

@@ -29,8 +29,8 @@ class BiLSTM(Layer):
         directions = []
         for reverse, cell in enumerate(self._cells()):
             inputs = ops.cast(project(x, cell.kernel), "float32")
-            weights = (ops.reshape(w, w.shape) for w in (cell.recurrent_kernel, cell.bias))  # tensors, not variables
-            directions.append(_recur(inputs, *weights, lengths, bool(reverse), training))
+            kernel, bias = (ops.reshape(w, w.shape) for w in (cell.recurrent_kernel, cell.bias))  # as plain tensors
+            directions.append(_recur(inputs, kernel, bias, lengths, bool(reverse), training))
         return ops.cast(ops.concatenate(directions, -1), x.dtype)
 
     def named_weights(self) -> Iterator[tuple[str, keras.Variable]]:

@@ -35,6 +35,9 @@ class Sources(NamedTuple):
     def training_path(self) -> PathLike:
         return self.train_file or fetch(SQUAD_TRAIN, self.folder("data"))
 
+    def dev_path(self) -> PathLike:
+        return self.dev_file or fetch(SQUAD_DEV, self.folder("data"))
+
     def vectors(self, name: str) -> Vectors:
         source = str(BUNDLED / VECTORS) if name == "bundled" else name
         return load_vectors(source, self.folder("glove"), self.folder("cache"))
@@ -61,8 +64,7 @@ class Inputs(NamedTuple):
 def load_inputs(config: Config, sources: Sources) -> Inputs:
     start = read_model(sources.init_from) if sources.init_from else None
     train_file = sources.training_path()
-    dev_file = sources.dev_file or (None if sources.train_file else fetch(SQUAD_DEV, sources.folder("data")))
-    dev = read_examples(dev_file) if dev_file else []
+    dev = read_examples(sources.dev_path()) if sources.dev_file or not sources.train_file else []
     dataset = load_dataset(train_file, sources.folder("cache"))
 
     held_out = np.zeros(len(dataset.examples), bool)
@@ -74,9 +76,8 @@ def load_inputs(config: Config, sources: Sources) -> Inputs:
         validation = [dataset.examples[index] for index in np.flatnonzero(held_out)]
     plan = Plan(config, dataset, ~held_out)
     if 2 * len(plan.left_out) > len(dataset.examples):
-        raise InputError(
-            f"{train_file}: {len(plan.left_out):,} of {len(dataset.examples):,} examples are unusable ({_reasons(plan)})"
-        )
+        share = f"{len(plan.left_out):,} of {len(dataset.examples):,}"
+        raise InputError(f"{train_file}: {share} examples are unusable ({_reasons(plan)})")
     if not len(plan.windows):
         raise InputError(f"{train_file}: too few questions to hold any out. Add more, or give a validation_file.")
 

@@ -1,0 +1,1 @@
+"""Statistics, figures and reports. Only the commands import this package."""
