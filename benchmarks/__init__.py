@@ -1,0 +1,1 @@
+"""This package beside its peers. Run `make bench`."""

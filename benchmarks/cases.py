@@ -1,0 +1,245 @@
+"""The comparisons. Contestants take turns within each round, and each figure is a median over rounds."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from benchmarks.jobs import Files, data
+from benchmarks.workers import Setup, Worker
+from preprocess.squad import read_scorable, write_predictions
+from qa.config import Config
+from qa.metrics import evaluate
+from qa.presets import preset
+from qa.training.plan import Plan
+
+Rounds = dict[Setup, list[tuple[float, Any]]]
+PLAIN = Setup("plain")
+
+
+class Bench:
+    def __init__(self, files: Files, rounds: int, precisions: Sequence[str], scratch: Path) -> None:
+        self.files, self.rounds, self.precisions, self.scratch = files, rounds, precisions, scratch
+        self.ours = Setup("ours", precisions[-1])
+        self.default_torch = [Setup("torch", precision) for precision in precisions]
+        self.tuned_torch = [Setup("torch", p, True, replicas) for p in precisions for replicas in (False, True)]
+        self.field = [self.ours, *self.default_torch, *self.tuned_torch]
+        self.dev = read_scorable(files.dev)
+        self.pairs = [(example.question, example.context) for example in self.dev]
+        self._workers: dict[Setup, Worker] = {}
+
+    def race(self, setups: Sequence[Setup], job: str, *arguments: Any) -> Rounds:
+        for setup in setups:
+            if setup not in self._workers:
+                self._workers[setup] = Worker(setup)
+            self._workers[setup].prepare(job, *arguments)
+        turns = [[self._workers[setup].time(number) for setup in setups] for number in range(self.rounds)]
+        return dict(zip(setups, map(list, zip(*turns, strict=True)), strict=True))
+
+    def dismiss(self, keep: Sequence[Setup] = ()) -> None:
+        for setup in self._workers.keys() - set(keep):
+            self._workers.pop(setup).close()
+
+    def against_torch(self, case: str, figures: dict[Setup, float], unit: str) -> None:
+        for group in self.default_torch, self.tuned_torch:
+            peer = (max if unit.endswith("/s") else min)(group, key=figures.__getitem__)
+            row(case, figures[self.ours], str(peer), figures[peer], unit)
+
+    def epoch_mix(self, config: Config, count: int) -> list[np.ndarray]:
+        """Batches at evenly spaced quantiles of one epoch's lengths."""
+        dataset = data(self.files)[0]
+        plan = Plan(config, dataset, np.ones(len(dataset.examples), bool))
+        batches = sorted(
+            (w for _, w in islice(plan.batches(0), plan.steps_per_epoch)), key=lambda w: w["length"].mean()
+        )
+        return [batches[int((index + 0.5) * len(batches) / count)] for index in range(count)]
+
+    def dealt(self, items: Sequence[Any], size: int | None = None) -> list[list[Any]]:
+        """Different items for each round: its share of all of them, or `size` spread evenly over them."""
+        if size is not None:
+            items = [items[index] for index in np.linspace(0, len(items) - 1, size * self.rounds, dtype=int)]
+            return [list(items[number :: self.rounds]) for number in range(self.rounds)]
+        return [[items[index] for index in part] for part in np.array_split(range(len(items)), self.rounds)]
+
+
+def row(case: str, ours: float, peer: str, theirs: float, unit: str) -> None:
+    ratio = ours / theirs if unit.endswith("/s") else theirs / ours
+    print(f"| {case} | {ours:.4g} {unit} | {peer} | {theirs:.4g} | {ratio:.2f}x |", flush=True)
+
+
+def note(case: str, figure: str) -> None:
+    print(f"| {case} | {figure} | | | |", flush=True)
+
+
+def rates(rounds: Rounds, amount: float) -> dict[Setup, float]:
+    return {setup: amount / median(seconds for seconds, _ in turns) for setup, turns in rounds.items()}
+
+
+def latencies(rounds: Rounds, percentile: int) -> dict[Setup, float]:
+    calls = {setup: np.concatenate([result[1] for _, result in turns]) for setup, turns in rounds.items()}
+    return {setup: 1000 * np.percentile(seconds, percentile) for setup, seconds in calls.items()}
+
+
+def training(bench: Bench) -> None:
+    config, full_precision = preset("filtered"), Setup("ours")
+    batches = bench.epoch_mix(config, 6)
+    speeds = rates(
+        bench.race([*dict.fromkeys([full_precision, *bench.field])], "train", bench.files, config, batches),
+        sum(map(len, batches)),
+    )
+    ours = speeds[bench.ours]
+    bench.against_torch("Training `filtered`", speeds, "examples/s")
+    if full_precision != bench.ours:
+        row("The same in float32", speeds[full_precision], "torch float32", speeds[Setup("torch")], "examples/s")
+
+    # Multiply-adds a token, as the paper writes the model; training does three products of each size.
+    d, width = config.hidden, data(bench.files)[1].width
+    encoder, modelling = 8 * d * (width + d), 8 * d * 9 * d
+    windows = np.concatenate(batches)
+    flop = 6 * ((encoder + modelling) * windows["length"] + encoder * windows["question_length"]).mean()
+    for setup, peak in rates(bench.race(bench.default_torch, "multiply", 2048, 4), 8 * 2048**3).items():
+        share = f"training reaches {ours * flop / peak:.0%}, counting the paper's arithmetic"
+        note(f"Matrix products, {setup.precision}", f"{peak / 1e9:.0f} GFLOP/s; {share}")
+
+    bench.dismiss(keep=[bench.ours])
+    stock, (typical,) = [Setup("keras", precision) for precision in bench.precisions], bench.epoch_mix(config, 1)
+    speeds = rates(bench.race(stock, "train", bench.files, config, [typical]), len(typical))
+    peer = max(stock, key=speeds.__getitem__)
+    row("Training `filtered`", ours, f"stock {peer}, padded to 605/100", speeds[peer], "examples/s")
+    bench.dismiss(keep=[bench.ours])
+
+
+def conv(bench: Bench) -> None:
+    config = preset("conv")
+    batches = bench.epoch_mix(config, 12)
+    rounds = bench.race(bench.field, "train", bench.files, config, batches)
+    bench.against_torch("Training `conv`", rates(rounds, sum(map(len, batches))), "examples/s")
+
+
+def prediction(bench: Bench) -> None:
+    rounds = bench.race(bench.field, "predict", bench.files, preset("filtered"), bench.dealt(bench.pairs), 10**9)
+    bench.against_torch("Predicting dev", rates(rounds, len(bench.pairs) / bench.rounds), "questions/s")
+
+
+def latency(bench: Bench) -> None:
+    rounds = bench.race(bench.field, "predict", bench.files, preset("filtered"), bench.dealt(bench.pairs, 200), 1)
+    bench.against_torch("One question, median", latencies(rounds, 50), "ms")
+    bench.against_torch("One question, 99th percentile", latencies(rounds, 99), "ms")
+
+
+def shapes(bench: Bench) -> None:
+    """Short and long passages, in small and large batches, against the fastest PyTorch set-up for each."""
+    config, corpus = preset("filtered", max_context=700), data(bench.files)[0].corpus
+    text = " ".join(dict.fromkeys(context for _, context in bench.pairs)).split()
+    words = cycle([word for word in text if word.isascii() and word.isalpha()])
+    for tokens in 30, 700:
+        for size in 1, 32, 150:
+            steps = max(1, 2000 // (tokens * size + 100))
+            windows = np.resize(np.concatenate(bench.epoch_mix(config, 1)), size)
+            windows["length"], windows["start"], windows["end"] = tokens, 3, 5
+            windows["first"] = np.minimum(windows["first"], max(0, len(corpus.ids) - tokens))
+            questions = bench.dealt([question for question, _ in bench.pairs], size * steps)
+            pairs = [[(question, " ".join(islice(words, tokens))) for question in part] for part in questions]
+            for task, unit, job in [
+                ("Training", "examples/s", ("train", bench.files, config, [windows] * steps)),
+                ("Predicting", "questions/s", ("predict", bench.files, config, pairs, size)),
+            ]:
+                speeds = rates(bench.race(bench.field, *job), size * steps)
+                peer = max(bench.field[1:], key=speeds.__getitem__)
+                row(f"{task}, {size} x {tokens} tokens", speeds[bench.ours], str(peer), speeds[peer], unit)
+    bench.dismiss()
+
+
+def bundled(bench: Bench) -> None:
+    peers = [Setup("bert", precision) for precision in (*bench.precisions, "int8")]
+    examples = bench.dealt(bench.dev, 64)
+    pairs = [[(example.question, example.context) for example in part] for part in examples]
+    sampled = bench.race(peers, "predict", bench.files, None, pairs, 10**9)
+    whole = bench.race([bench.ours], "predict", bench.files, None, bench.dealt(bench.pairs), 10**9)
+    singly = latencies(
+        bench.race([bench.ours, *peers], "predict", bench.files, None, bench.dealt(bench.pairs, 16), 1), 50
+    )
+    ours, asked = rates(whole, len(bench.pairs) / bench.rounds)[bench.ours], sum(examples, [])
+    for peer, speed in rates(sampled, 64).items():
+        name = f"DistilBERT {peer.precision}"
+        row("Bundled model, dev", ours, name, speed, "questions/s")
+        row("Bundled model, one question", singly[bench.ours], name, singly[peer], "ms")
+        answers = zip((e.id for e in asked), sum((result[0] for _, result in sampled[peer]), []), strict=True)
+        note(f"{name}, on its {len(asked)} questions", f"{evaluate(asked, dict(answers))['f1']:.1f} F1")
+    bench.dismiss(keep=[bench.ours])
+
+
+def preprocessing(bench: Bench) -> None:
+    parts = []
+    for number, examples in enumerate(bench.dealt(data(bench.files)[0].examples)):
+        parts.append(bench.scratch / f"part{number}.jsonl")
+        with open(parts[-1], "w") as file:
+            for e in examples:
+                answers = [{"text": gold.text, "answer_start": gold.start} for gold in e.answers]
+                print(
+                    json.dumps({"id": e.id, "question": e.question, "context": e.context, "answers": answers}),
+                    file=file,
+                )
+    speeds = rates(bench.race([bench.ours, PLAIN], "preprocess", parts), len(examples))
+    row("Preprocessing train, cold", speeds[bench.ours], "NLTK loop", speeds[PLAIN], "examples/s")
+
+
+def glove(bench: Bench) -> None:
+    rounds = bench.race([bench.ours, PLAIN], "vectors", bench.files)
+    plain = median(seconds for seconds, _ in rounds[PLAIN])
+    row("Loading GloVe, cold", median(both - again for both, again in rounds[bench.ours]), "line by line", plain, "s")
+    row("Loading GloVe, again", median(again for _, again in rounds[bench.ours]), "line by line", plain, "s")
+
+
+def scoring(bench: Bench) -> None:
+    # About two thirds right, like a BiDAF's. The rest run on into the passage.
+    answers = {e.id: e.answers[-1].text + ("" if i % 3 else f" {e.context[:20]}") for i, e in enumerate(bench.dev)}
+    write_predictions(path := bench.scratch / "predictions.json", answers)
+    scripts = "evaluate.py", "benchmarks/plain_evaluate.py"
+    ours, plain = _process_seconds(5 * bench.rounds, lambda _: ([script, bench.files.dev, path] for script in scripts))
+    row("`evaluate.py`, whole process", ours, "direct implementation", plain, "s")
+
+
+def startup(bench: Bench) -> None:
+    files = bench.files
+    first_step = (
+        "import os, qa; qa.tune_process(); from qa.training.step import TensorFlowStepper as S; apply = S.apply; "
+        "S.apply = lambda *a: (apply(*a), os._exit(0)); exec(open('train.py').read())"
+    )
+    flags = (
+        "--preset=filtered",
+        f"--train_file={files.train}",
+        f"--vectors={files.vectors}",
+        f"--cache_dir={files.cache}",
+    )
+    first_answer = "import os, sys; from qa.commands import main; os._exit(main(sys.argv[1:]))"
+
+    def commands(number: int) -> Iterator[list[Any]]:
+        yield ["-c", "import os, tensorflow; os._exit(0)"]
+        yield ["-c", first_step, *flags, f"--run_dir={bench.scratch / f'run{number}'}"]
+        yield ["-c", first_answer, "ask", f"--question={bench.pairs[0][0]}", f"--context={bench.pairs[0][1]}"]
+
+    data(files)  # fills the caches
+    floor, *starts = _process_seconds(bench.rounds, commands)
+    for name, seconds in zip(("first training step", "first answer"), starts, strict=True):
+        share = f"{seconds / floor:.2f} times its time"
+        print(f"| Start-up to the {name} | {seconds:.3g} s | `import tensorflow` | {floor:.3g} | {share} |")
+
+
+def _process_seconds(rounds: int, commands: Callable[[int], Iterator[list[Any]]]) -> np.ndarray:
+    def seconds(command: list[Any]) -> float:
+        started = time.perf_counter()
+        subprocess.run([sys.executable, *command], check=True, capture_output=True)
+        return time.perf_counter() - started
+
+    return np.median([[seconds(command) for command in commands(number)] for number in range(rounds)], axis=0)
+
+
+CASES = (training, conv, prediction, latency, shapes, bundled, preprocessing, glove, scoring, startup)

@@ -1,0 +1,157 @@
+"""The work that is timed. A job sets up and warms up in its contestant's process, then returns one round's function."""
+
+import functools
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.workers import Setup
+from preprocess.batching import Padding
+from preprocess.dataset import Dataset, load_dataset
+from preprocess.squad import read_examples
+from preprocess.vectors import load_vectors
+from qa.config import Config, Runtime
+from qa.decoding import SpanDecoder
+from qa.process import core_count
+from qa.reader import Reader, Scorer, load, make_batcher, make_scorer
+
+Round = Callable[[int], Any]
+Pairs = list[tuple[str, str]]
+
+
+class Files(NamedTuple):
+    train: Path
+    dev: Path
+    vectors: str
+    cache: Path
+
+
+@functools.cache
+def data(files: Files) -> tuple[Dataset, Any]:
+    return load_dataset(files.train, files.cache), load_vectors(files.vectors, files.cache, files.cache)
+
+
+def train(setup: Setup, files: Files, config: Config, batches: list[np.ndarray]) -> Round:
+    step = _training_step(setup, files, config)
+    step(batches[-1])
+    return lambda _: [step(windows) for windows in batches]
+
+
+def predict(setup: Setup, files: Files, config: Config | None, rounds: list[Pairs], per_call: int) -> Round:
+    """Text in, text out, `per_call` questions at a time. Returns the answers and each call's seconds."""
+    reader = _reader(setup, files, config)
+    reader.answer_many(rounds[0][: min(per_call, 8)])
+
+    def run(number: int) -> tuple[list[str], list[float]]:
+        answers, seconds = [], []
+        for first in range(0, len(rounds[number]), per_call):
+            started = time.perf_counter()
+            answers += [answer.text for answer in reader.answer_many(rounds[number][first : first + per_call])]
+            seconds.append(time.perf_counter() - started)
+        return answers, seconds
+
+    return run
+
+
+def preprocess(setup: Setup, parts: list[Path]) -> Round:
+    from nltk.tokenize import NLTKWordTokenizer
+
+    def ours(number: int) -> None:
+        with tempfile.TemporaryDirectory() as empty:
+            load_dataset(parts[number], Path(empty))
+
+    def plain(number: int) -> None:
+        tokenizer = NLTKWordTokenizer()
+        for example in read_examples(parts[number]):
+            tokenizer.tokenize(example.question)
+            tokenizer.tokenize(example.context)
+
+    return ours if setup.framework == "ours" else plain
+
+
+def vectors(setup: Setup, files: Files) -> Round:
+    """Returns the seconds of a second load."""
+
+    def ours(_: int) -> float:
+        with tempfile.TemporaryDirectory() as empty:
+            load_vectors(files.vectors, Path(empty), Path(empty))
+            started = time.perf_counter()
+            load_vectors(files.vectors, Path(empty), Path(empty)).lookup(["the"])
+            return time.perf_counter() - started
+
+    def plain(_: int) -> None:
+        table = {}
+        with open(files.vectors, encoding="utf-8") as lines:
+            for line in lines:
+                word, *numbers = line.rstrip().split(" ")
+                table[word] = np.array(numbers, np.float32)
+
+    return ours if setup.framework == "ours" else plain
+
+
+def multiply(setup: Setup, size: int, repeats: int) -> Round:
+    import torch
+
+    matrix = torch.rand(size, size).to(getattr(torch, setup.precision))
+    matrix @ matrix
+    return lambda _: len([matrix @ matrix for _ in range(repeats)])
+
+
+@functools.cache
+def _training_step(setup: Setup, files: Files, config: Config) -> Callable[[np.ndarray], float]:
+    dataset, table = data(files)
+    batcher = make_batcher(config, dataset.corpus, table)
+    if setup.framework == "keras":
+        from benchmarks.keras_peer import StockRunner
+
+        stock = StockRunner(config, setup.precision == "bfloat16")
+        return lambda windows: stock.train_step(batcher(windows, Padding(1, config.max_context, config.max_question)))
+    if setup.framework == "torch":
+        peer = _torch_peer(setup, config, table.width)
+        shares = min(peer.replicas, config.batch_size)
+        return lambda windows: peer.train_step([batcher(part, Padding()) for part in np.array_split(windows, shares)])
+
+    from qa.backend import PADDING
+    from qa.training.plan import Sharder
+    from qa.training.step import make_stepper
+
+    stepper = make_stepper(config, table.width, Runtime(precision=setup.precision))
+    shard = Sharder(config, batcher, PADDING, stepper.replicas, stepper.local_replicas, 1)
+
+    def step(windows: np.ndarray) -> float:
+        gradients = stepper.accumulate(shard(0, windows).passes)
+        stepper.apply(gradients.values, config.learning_rate)
+        return float(gradients.loss)
+
+    return step
+
+
+@functools.cache
+def _reader(setup: Setup, files: Files, config: Config | None) -> Any:
+    """With a config, an untrained model of it. Without, the best trained model that the contestant has."""
+    if setup.framework == "bert":
+        from benchmarks.bert_peer import BertReader
+
+        return BertReader(setup.precision)
+    if config is None:
+        return load(runtime=Runtime(precision=setup.precision))
+    table = load_vectors(files.vectors, files.cache, files.cache)
+    if setup.framework == "torch":
+        peer = _torch_peer(setup, config, table.width)
+        return Reader([Scorer(config, table, peer.logits, Padding(), 4000, peer.replicas)], SpanDecoder())
+
+    from qa.model import build_model
+
+    runtime = Runtime(precision=setup.precision)
+    weights = build_model(config, table.width, runtime).get_arrays()
+    return Reader([make_scorer(config, table, weights, runtime)], SpanDecoder())
+
+
+def _torch_peer(setup: Setup, config: Config, width: int) -> Any:
+    from benchmarks.torch_peer import PeerRunner
+
+    return PeerRunner(config, width, setup.precision == "bfloat16", core_count() if setup.replicas else 1)

@@ -1,0 +1,61 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from preprocess.batching import Batcher, Padding, shuffled_batches, sorted_batches
+from preprocess.features import WordFeatures
+from preprocess.tokens import tokenize_pairs
+from preprocess.windows import WINDOW, answer_windows, covering_windows, stitch
+
+
+@given(st.integers(1, 200), st.integers(1, 50))
+def test_windows_stitch_back_to_the_passage(tokens, limit):
+    corpus, passage_of = tokenize_pairs([("Q", "w " * tokens)])
+    windows = covering_windows(corpus, passage_of, limit, 5)
+    assert windows["length"].max() <= limit
+    assert windows["length"].sum() <= 4 / 3 * tokens + 2 * limit
+    pieces = [np.arange(w["offset"], w["offset"] + w["length"]) for w in windows]
+    assert stitch(windows["offset"].tolist(), pieces).tolist() == list(range(tokens))
+
+
+@given(st.integers(0, 95), st.integers(0, 4))
+def test_a_late_answer_has_a_window(start, extra):
+    corpus, passage_of = tokenize_pairs([("Q", "w " * 100)])
+    (window,) = answer_windows(covering_windows(corpus, passage_of, 20, 5), np.array([[start, start + extra]]))
+    assert (window["offset"] + window["start"], window["end"] - window["start"]) == (start, extra)
+    assert 0 <= window["start"] <= window["end"] < 20
+
+
+def test_a_batch_holds_each_words_vector(vectors):
+    corpus, passage_of = tokenize_pairs([("Who built the tower", "the lamp burned paraffin"), ("", "zzz tower")])
+    batch = Batcher(corpus, vectors)(covering_windows(corpus, passage_of, 9, 3), Padding(3, 5, 4, 16))
+    lookup = {name: batch["vectors"][batch[name]] for name in ("context", "question")}
+    np.testing.assert_array_equal(lookup["question"][0], vectors.lookup(["who", "built", "the", ""])[0])
+    np.testing.assert_array_equal(lookup["context"][1], vectors.lookup(["", "tower", "", "", ""])[0])
+    assert (batch["context"] > 0).sum(1).tolist() == [4, 2, 4]  # an unknown word is not padding
+    assert (batch["question"] > 0).sum(1).tolist() == [3, 1, 3]
+    assert batch["weight"].tolist() == [1, 1, 0]
+
+
+def test_buckets_hold_each_window_once_with_little_padding():
+    windows = np.zeros(5003, WINDOW)
+    windows["example"] = range(5003)
+    windows["length"] = np.random.default_rng(0).integers(20, 300, 5003)
+    shuffled = shuffled_batches(windows, 50, np.random.default_rng(1))
+    assert sorted(map(len, shuffled)) == [3] + [50] * 100
+    for batches in shuffled, [windows[indices] for indices in sorted_batches(windows, 8000)]:
+        assert sorted(np.concatenate(batches)["example"]) == list(range(5003))
+        assert sum(len(b) * b["length"].max() for b in batches) < 1.05 * windows["length"].sum()
+
+
+def test_match_features():
+    corpus, _ = tokenize_pairs([("Who rings the bell", "Ada sang . The bell ringed")])
+    features = WordFeatures(corpus.words, np.full(len(corpus.words), 30_000))
+    context, question = features.matches(np.r_[corpus.ids[4:], 0][None], corpus.ids[None, :4])
+    exact, lower, stem, bigram, _, _, sentence, previous, *_ = context[0, :6].T.tolist()
+    assert exact == [0, 0, 0, 0, 1, 0]
+    assert lower == bigram == [0, 0, 0, 1, 1, 0]
+    assert stem == [0, 0, 0, 1, 1, 1]
+    np.testing.assert_allclose(sentence, [0, 0, 0, 1.5, 1.5, 1.5], atol=1e-5)
+    assert previous == [0] * 6
+    assert question[0, :, 2].tolist() == [0, 1, 1, 1]

@@ -1,0 +1,54 @@
+"""Replicas, workers, accumulation and JAX all compute what one TensorFlow device does."""
+
+import numpy as np
+import pytest
+from step_probe import assert_close, probe
+from support import SAMPLE_TEST, SAMPLE_TRAIN, SINGLE, finish, start_python, two_workers
+
+import qa
+from preprocess.squad import read_examples, read_predictions
+
+
+@pytest.fixture(scope="module")
+def one_device(dataset, vectors):
+    return {name: probe(name, dataset, vectors)[0] for name in ("filtered", "conv")}
+
+
+@pytest.mark.parametrize("name", ["filtered", "conv"])
+def test_two_logical_devices(name, one_device, dataset, vectors):
+    results, replicas = probe(name, dataset, vectors, strategy="mirrored")
+    assert replicas == 2
+    assert_close(results, one_device[name])
+
+
+def test_accumulation(one_device, dataset, vectors):
+    assert_close(probe("filtered", dataset, vectors, accumulate=3)[0], one_device["filtered"])
+
+
+def test_two_worker_processes(one_device, vectors, tmp_path):
+    workers = [
+        start_python("-m", "step_probe", tmp_path / f"{index}.npz", vectors.path, "multi_worker", TF_CONFIG=config)
+        for index, config in enumerate(two_workers())
+    ]
+    for index, worker in enumerate(workers):
+        finish(worker)
+        assert_close(np.load(tmp_path / f"{index}.npz"), one_device["filtered"] | one_device["conv"])
+
+
+def test_jax_without_tensorflow(one_device, trained, vectors, tmp_path):
+    script = f"""
+import runpy, sys
+sys.modules["tensorflow"] = None
+from qa.commands import main
+assert not main(["predict", "{SAMPLE_TEST}", "jax.json", "--model={trained}"])
+assert not main(["train", "--init_from={trained}", "--train_file={SAMPLE_TRAIN}", "--dev_file={SAMPLE_TEST}",
+                 "--run_dir=run", "--max_steps=2", "--cache_dir=.", "--lstm_kernel=keras"])
+runpy.run_module("step_probe", run_name="__main__")
+"""
+    finish(start_python("-c", script, "jax.npz", vectors.path, "single", cwd=tmp_path, KERAS_BACKEND="jax"))
+    assert_close(np.load(tmp_path / "jax.npz"), one_device["filtered"] | one_device["conv"])
+    assert read_predictions(tmp_path / "jax.json") == read_predictions(trained / "dev-prediction.json")
+    answers = qa.load(tmp_path / "run", runtime=SINGLE).answer_many(
+        (e.question, e.context) for e in read_examples(SAMPLE_TEST)
+    )
+    assert [answer.text for answer in answers] == list(read_predictions(tmp_path / "run/dev-prediction.json").values())

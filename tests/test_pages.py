@@ -1,0 +1,62 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from support import record, write_records
+
+from preprocess.squad import read_scorable
+from qa.analysis.comparison import paired_interval, report_page
+from qa.analysis.explanation import explain
+
+MARKUP = "Ada <script>document.body.remove()</script> rang <b id=x>the</b> bell &amp; {{ 7*7 }}"
+
+
+@pytest.fixture
+def runs(trained, tmp_path):
+    write_records(tmp_path / "dev.jsonl", [record("a", f"Who? {MARKUP}", MARKUP), record("b", "When?")])
+    for name, answers in ("one", {"a": "Ada", "b": "Ada rang"}), ("$two <i>", {"a": MARKUP[4:], "b": "Ada rang"}):
+        (shutil.copytree(trained, tmp_path / name) / "dev-prediction.json").write_text(json.dumps(answers))
+    return [str(tmp_path / "one"), str(tmp_path / "$two <i>")]
+
+
+def test_bootstrap_matches_the_normal_interval():
+    differences = np.random.default_rng(0).normal(1, 10, 2500)
+    margin = 1.96 * differences.std() / 50
+    assert paired_interval(differences) == pytest.approx(differences.mean() + np.array([-margin, margin]), abs=0.04)
+
+
+def test_report_values(runs, tmp_path):
+    page = report_page(runs, read_scorable(tmp_path / "dev.jsonl")).decode()
+    assert "<td>who</td><td>1</td><td>100.0</td><td>0.0</td>" in page
+    assert "<td>when</td><td>1</td><td>66.7</td><td>66.7</td>" in page
+    assert "-50.00 F1" in page
+
+
+def test_explanation_shows_what_the_reader_computed(trained, reader):
+    context = "The lamp burned paraffin until 1952."
+    view = explain(str(trained), "What burned?", context)
+    assert view["answer"].text == reader.answer("What burned?", context).text
+    assert "".join(token["gap"] + token["text"] for token in view["tokens"]) == context
+    assert sum(token["start"] for token in view["tokens"]) == pytest.approx(1)
+    assert [sum(token["to_question"]) for token in view["tokens"]] == pytest.approx([1] * 7)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_markup_stays_text_in_a_browser(bidaf, runs, tmp_path):
+    bidaf("report", *runs, "--dev_file=dev.jsonl")
+    bidaf("explain", f"--question={MARKUP}", f"--context={MARKUP}", f"--model={runs[1]}", "--model=bundled")
+    quiet = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    browser = ["chromium", "--headless", f"--user-data-dir={tmp_path / 'profile'}", *(f"--{f}" for f in quiet.split())]
+    if os.geteuid() == 0:
+        browser.append("--no-sandbox")
+    for page in "report.html", "explain.html":
+        command = [*browser, "--dump-dom", (tmp_path / page).as_uri()]
+        dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+        assert not {"script", "b", "i"} & set(re.findall(r"<(\w+)", dom))
+        assert "Ada &lt;script&gt;document.body.remove()&lt;/script&gt; rang" in re.sub(r"<[^>]*>", "", dom)
+        assert "{{ 7*7 }}" in dom
+        assert 'src="data:image/png' in dom

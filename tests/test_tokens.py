@@ -1,0 +1,57 @@
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from nltk.tokenize import NLTKWordTokenizer
+
+from preprocess.tokens import normal_form, tokenize
+
+
+def words(text):
+    corpus = tokenize([text])
+    return [corpus.words[word] for word in corpus.ids]
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Mr. Pryce didn't pay $1,200.50 (or 30%) to the U.S. office at 10:30.",
+        "They're sure it's Ada's; we'll see, won't we?",
+        "In the 1990s, the 3rd keeper waited ... and left -- alone!",
+    ],
+)
+def test_agrees_with_the_treebank_tokeniser(sentence):
+    assert words(sentence) == NLTKWordTokenizer().tokenize(sentence)
+
+
+def test_splits_where_answers_end():
+    assert " ".join(words("It sank. A twelve-year 1902–78 and/or")) == "It sank . A twelve - year 1902 – 78 and / or"
+
+
+def test_typography_does_not_change_the_words():
+    plain = 'The café didn\'t say "naïve" in Łódź, cooperatively'
+    fancy = "\ufeffThe\xa0café didn’t\r\nsay “naïve”\u200b in Łódź, co\xadoperatively "
+    assert words(unicodedata.normalize("NFD", fancy)) == words(plain)
+
+
+@given(st.lists(st.text(st.characters() | st.sampled_from(" \n.'’nt1,\u200b\xad\u0301")), min_size=1, max_size=4))
+def test_offsets_cover_all_visible_text(texts):
+    corpus = tokenize(texts)
+    for text, first, beyond in zip(texts, corpus.bounds[:-1], corpus.bounds[1:], strict=True):
+        assert beyond > first
+        reached = 0
+        for token in range(first, beyond):
+            start, end = corpus.starts[token], corpus.ends[token]
+            assert all(c.isspace() or unicodedata.category(c) == "Cf" for c in text[reached:start])
+            assert reached <= start <= end <= len(text)
+            assert corpus.words[corpus.ids[token]] == normal_form(text[start:end])
+            assert corpus.ids[token] > 0
+            reached = end
+        assert all(c.isspace() or unicodedata.category(c) == "Cf" for c in text[reached:])
+
+
+def test_offsets_hold_across_the_blocks_of_a_long_text():
+    text = "one  two, " * 30_000 + " " * 150_000 + "x" * 150_000 + " end"
+    corpus = tokenize([text])
+    assert [text[a:b] for a, b in zip(corpus.starts, corpus.ends, strict=True)] == text.replace(",", " ,").split()
