@@ -36,11 +36,15 @@ class Bench:
         self._workers: dict[Setup, Worker] = {}
 
     def race(self, setups: Sequence[Setup], job: str, *arguments: Any) -> Rounds:
+        workers = []
         for setup in setups:
+            if job == "predict" and setup.framework == "ours":  # its process is set up as `predict` does it
+                setup = setup._replace(framework="our reader")
             if setup not in self._workers:
                 self._workers[setup] = Worker(setup)
-            self._workers[setup].prepare(job, *arguments)
-        turns = [[self._workers[setup].time(number) for setup in setups] for number in range(self.rounds)]
+            workers.append(self._workers[setup])
+            workers[-1].prepare(job, *arguments)
+        turns = [[worker.time(number) for worker in workers] for number in range(self.rounds)]
         return dict(zip(setups, map(list, zip(*turns, strict=True)), strict=True))
 
     def dismiss(self, keep: Sequence[Setup] = ()) -> None:

@@ -142,7 +142,7 @@ def _reader(setup: Setup, files: Files, config: Config | None) -> Any:
     table = load_vectors(files.vectors, files.cache, files.cache)
     if setup.framework == "torch":
         peer = _torch_peer(setup, config, table.width)
-        return Reader([Scorer(config, table, peer.logits, Padding(), 4000, peer.replicas)], SpanDecoder())
+        return Reader([Scorer(config, table, peer.logits, Padding(), Padding(), 4000, peer.replicas)], SpanDecoder())
 
     from qa.model import build_model
 

@@ -12,7 +12,7 @@ from qa.process import keep_freed_memory, tune_process
 
 
 class Setup(NamedTuple):
-    framework: str  # ours, torch, keras, bert or plain
+    framework: str  # ours, our reader, torch, keras, bert or plain
     precision: str = "float32"
     allocator: bool = False  # our allocator settings
     replicas: bool = False  # our thread settings: a single-threaded replica for each core
@@ -44,8 +44,8 @@ _timed: Callable[[int], Any]
 
 def _start(setup: Setup) -> None:
     os.environ.update(TQDM_DISABLE="1", TF_CPP_MIN_LOG_LEVEL="3", TRANSFORMERS_VERBOSITY="error")
-    if setup.framework == "ours":
-        tune_process()
+    if setup.framework in ("ours", "our reader"):
+        tune_process(training=setup.framework == "ours")
     elif setup.allocator:
         keep_freed_memory()
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 import msgspec
@@ -71,7 +71,7 @@ def read_examples(path: PathLike, *, labelled: bool = False) -> list[Example]:
     if re.search(r'"paragraphs"\s*:', text):
         questions = _nested_questions(text, path)
     elif re.search(r'"question"\s*:', text):
-        questions = _line_questions(text, path)
+        questions = _flat_questions(text, path)
     else:
         raise InputError(
             f"{path}: no questions found. Expected SQuAD JSON or JSON Lines; "
@@ -133,12 +133,19 @@ def _nested_questions(text: str, path: PathLike) -> Iterator[tuple[_Question, st
                 yield question, paragraph.context, str(number)
 
 
-def _line_questions(text: str, path: PathLike) -> Iterator[tuple[_Question, str | None, str]]:
+def _flat_questions(text: str, path: PathLike) -> Iterator[tuple[_Question, str | None, str]]:
+    records: Iterable[_Record]
+    if re.match(r"\s*\[", text):
+        records = _decode(text, list[_Record], str(path))
+    else:
+        # Bytes split only at line ends; a str would also split at characters that JSON strings may hold.
+        lines = enumerate(text.encode().splitlines(), 1)
+        records = (
+            _decode(line, _Record, f"{path}, line {n} (read as JSON Lines)") for n, line in lines if line.strip()
+        )
     contexts: dict[str | None, str | None] = {}  # one copy of each passage
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            record = _decode(line, _Record, f"{path}, line {number} (read as JSON Lines)")
-            yield record, contexts.setdefault(record.context, record.context), str(record.title or "")
+    for record in records:
+        yield record, contexts.setdefault(record.context, record.context), str(record.title or "")
 
 
 def _gold_answers(question: _Question, path: PathLike) -> tuple[Gold, ...]:
@@ -160,7 +167,7 @@ def _offset(value: _Offset) -> int | None:
         return None
 
 
-def _decode(text: str, shape: type[T], place: str) -> T:
+def _decode(text: str | bytes, shape: type[T], place: str) -> T:
     try:
         return msgspec.json.decode(text, type=shape)
     except msgspec.DecodeError as error:

@@ -72,12 +72,12 @@ def tokenize(texts: Sequence[str]) -> Corpus:
     index, bounds = np.array(piece_ids, np.int32), np.array(piece_bounds)
     sizes = np.array([len(token) for token in tokens], np.int32)[index]
     ends = np.array([len(piece) for piece in pieces], np.int64)[index].cumsum()
-    ends -= np.repeat(np.r_[0, ends][bounds[:-1]], np.diff(bounds))
+    ends -= np.repeat(_from_zero(ends)[bounds[:-1]], np.diff(bounds))
 
     keep = sizes > 0
-    keep[bounds[:-1]] |= np.diff(np.r_[0, keep.cumsum()][bounds]) == 0
+    keep[bounds[:-1]] |= np.diff(_from_zero(keep.cumsum())[bounds]) == 0
     ends = ends[keep].astype(np.int32)
-    return Corpus(["", *words], word_ids[index[keep]], ends - sizes[keep], ends, np.r_[0, keep.cumsum()][bounds])
+    return Corpus(["", *words], word_ids[index[keep]], ends - sizes[keep], ends, _from_zero(keep.cumsum())[bounds])
 
 
 def tokenize_pairs(pairs: Sequence[tuple[str, str]]) -> tuple[Corpus, np.ndarray]:
@@ -88,6 +88,10 @@ def tokenize_pairs(pairs: Sequence[tuple[str, str]]) -> tuple[Corpus, np.ndarray
     passages: dict[str, int] = defaultdict(count(len(pairs)).__next__)
     passage_of = np.array([passages[passage] for _, passage in pairs], np.int64)
     return tokenize([question for question, _ in pairs] + list(passages)), passage_of
+
+
+def _from_zero(totals: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], totals])
 
 
 @functools.cache

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from qa.config import Decoder
 from qa.metrics import answer_words
@@ -68,7 +67,8 @@ class SpanDecoder(NamedTuple):
             lasts = tokens
         else:
             reach = min(self.max_answer, len(end))
-            ahead = sliding_window_view(np.concatenate([end, np.full(reach - 1, -np.inf, end.dtype)]), reach)
+            padded = np.concatenate([end, np.full(reach - 1, -np.inf, end.dtype)])
+            ahead = np.ndarray((len(end), reach), end.dtype, padded, strides=2 * padded.strides)  # sliding windows
             firsts, lasts = tokens, tokens + ahead.argmax(1)
         sums = start[firsts] + end[lasts]
         for index in np.argsort(-sums, kind="stable"):

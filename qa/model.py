@@ -17,7 +17,7 @@ from qa.layers.base import Dense, Layer, whole
 from qa.layers.convolutional import ConvEncoder, GatedEncoder, PooledEncoder, QuasiRecurrent
 from qa.layers.dropout import Dropout
 from qa.layers.embedding import Alignment, CategoryEmbedding, CharacterCNN, Lookup
-from qa.layers.filtering import Filter
+from qa.layers.filtering import Filter, Filtered
 from qa.layers.highway import Highway
 from qa.layers.masking import mask_logits
 from qa.layers.normalization import BatchNorm
@@ -102,7 +102,7 @@ class BiDAF(Layer):
         x, q = self._sequences(words, inputs)  # B, T, E and B, J, E
         relevancy = self.filter(words, inputs["context"], inputs["question"]) if self.filter else None
         if relevancy is not None:
-            x = whole(x) * relevancy
+            x = Filtered(x, relevancy)
         question_encoder = self.encoder if config.shared_encoder else self.question_encoder
         h = self.encoder(x, context_mask, drop, training, self._norm(0, context_mask, inputs, training))  # B, T, 2d
         u = question_encoder(q, question_mask, drop, training, self._norm(1, question_mask, inputs, training))

@@ -27,7 +27,7 @@ def keep_freed_memory() -> None:
         mallopt(_M_TOP_PAD, 1 << 24)
 
 
-def tune_process() -> None:
+def tune_process(*, training: bool = True) -> None:
     """Load the backend quietly, set up for speed. Call it before anything imports TensorFlow.
 
     TensorFlow splits small operations across threads badly, so each core gets a replica of its own.
@@ -41,7 +41,8 @@ def tune_process() -> None:
         "TF_NUM_INTRAOP_THREADS": str(core_count() // replicas),
         "OPENBLAS_NUM_THREADS": "1",
     }
-    if platform.machine().lower() in ("x86_64", "amd64"):
+    # oneDNN speeds up the backward pass on any x86, but building its kernels doubles a lone question's time.
+    if training and platform.machine().lower() in ("x86_64", "amd64"):
         defaults["TF_ENABLE_ONEDNN_OPTS"] = "1"
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
@@ -51,7 +52,7 @@ def tune_process() -> None:
             import tensorflow as tf
 
             tf.get_logger().setLevel("ERROR")
-            if not tf.config.list_physical_devices("GPU") and "TF_CONFIG" not in os.environ:
+            if training and not tf.config.list_physical_devices("GPU") and "TF_CONFIG" not in os.environ:
                 cpu = tf.config.list_physical_devices("CPU")[0]
                 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * replicas)
 

@@ -20,7 +20,8 @@ from qa.storage import read_model
 
 MAX_CHARACTERS = 20_000_000  # of a passage or a question: about three million words
 _CHUNK_CHARACTERS = 10_000_000
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 8_000, 64_000
+_SMALL_BATCH = 3
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 16_000, 64_000
 
 Progress = Callable[[int], object]
 
@@ -33,6 +34,7 @@ class Scorer:
     vectors: Vectors
     run: Callable[[Batch], np.ndarray]
     padding: Padding
+    small_batch_padding: Padding
     batch_tokens: int
     threads: int
 
@@ -46,7 +48,8 @@ class Scorer:
         by_window: list[np.ndarray] = [np.empty(0)] * len(windows)
 
         def score(indices: np.ndarray) -> int:
-            logits = self.run(batcher(windows[indices], self.padding))
+            padding = self.padding if len(indices) > _SMALL_BATCH else self.small_batch_padding
+            logits = self.run(batcher(windows[indices], padding))
             for row, (index, length) in enumerate(zip(indices, windows["length"][indices], strict=True)):
                 by_window[index] = logits[row, :, :length].T
             return int(np.count_nonzero(windows["offset"][indices] == 0))
@@ -124,7 +127,7 @@ def make_batcher(config: Config, corpus: Corpus, vectors: Vectors) -> Batcher:
 
 
 def make_scorer(config: Config, vectors: Vectors, weights: Mapping[str, np.ndarray], runtime: Runtime) -> Scorer:
-    from qa.backend import PADDING, compile_inference, has_gpu
+    from qa.backend import PADDING, SMALL_BATCH_PADDING, compile_inference, has_gpu
     from qa.model import build_model
 
     model = build_model(config, vectors.width, runtime)
@@ -132,7 +135,7 @@ def make_scorer(config: Config, vectors: Vectors, weights: Mapping[str, np.ndarr
     corpus = tokenize(["", ""])
     example = make_batcher(config, corpus, vectors)(covering_windows(corpus, np.array([1]), 1, 1), PADDING)
     sizes = (_GPU_BATCH_TOKENS, 2) if has_gpu() else (_CPU_BATCH_TOKENS, core_count())
-    return Scorer(config, vectors, compile_inference(model, example), PADDING, *sizes)
+    return Scorer(config, vectors, compile_inference(model, example), PADDING, SMALL_BATCH_PADDING, *sizes)
 
 
 def _chunks(pairs: Iterable[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]:

@@ -89,5 +89,5 @@ def main(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    tune_process()
+    tune_process(training=False)
     app.run(main)

@@ -68,7 +68,7 @@ def bidaf(tmp_path, monkeypatch, capsys):
     """Runs a command in this process, in an empty folder, and returns its output and its messages."""
     monkeypatch.chdir(tmp_path)
     for module in "flags", "train", "explain":
-        monkeypatch.setattr(f"qa.commands.{module}.tune_process", lambda: None)
+        monkeypatch.setattr(f"qa.commands.{module}.tune_process", lambda **_: None)
 
     def run(*arguments, fails=False):
         capsys.readouterr()

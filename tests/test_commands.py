@@ -131,3 +131,9 @@ def test_random_search_is_repeatable():
     assert choose_trials(axes, 5) == trials[:5]
     assert 70 < sum(qa.preset("baseline", **trial).learning_rate < 1e-3 for trial in trials) < 130
     assert len(choose_trials({"hidden": "1,2,3", "filter": "mean,max"}, 0)) == 6
+
+
+def test_output_survives_an_ascii_terminal(tmp_path):
+    path = write_records(tmp_path / "d.jsonl", [record("a"), record("café", text="Bo")])
+    out, _ = finish(start_python("-m", "qa", "stats", path, f"--cache_dir={tmp_path}", PYTHONIOENCODING="ascii"))
+    assert "'caf\\xe9': the answer is not in the passage" in out

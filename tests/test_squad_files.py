@@ -21,12 +21,22 @@ def as_lines():
     return "\n".join(json.dumps(one, ensure_ascii=False) for one in records) + "\n\n"
 
 
-@pytest.mark.parametrize("text", [TEXT, as_lines(), TEXT.replace('"title"', '"x"').replace('"version"', '"y"')])
+@pytest.mark.parametrize(
+    "text",
+    [
+        TEXT,
+        as_lines(),
+        f"[{','.join(as_lines().split(chr(10))[:-2])}]",
+        TEXT.replace('"title"', '"x"').replace('"version"', '"y"'),
+    ],
+    ids=["squad", "lines", "array", "bare"],
+)
 @pytest.mark.parametrize(
     ("name", "save"),
     [
         ("plain.json", str.encode),
         ("windows.json", lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("old-mac.json", lambda text: text.replace("\n", "\r").encode()),
         ("packed.JSON.GZ", lambda text: gzip.compress(text.encode("utf-8-sig"))),
     ],
 )

@@ -5,6 +5,7 @@ It imports TensorFlow only inside `run`, and only after its inputs have been rea
 """
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -35,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         lines = [f"  {command:<10}{summary}" for command, (_, summary) in COMMANDS.items()]
         print("Usage: bidaf COMMAND [--help]", "", *lines, sep="\n", file=sys.stdout if asked else sys.stderr)
         return 0 if asked else 2
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a passage may hold more than the terminal's encoding
     try:
         return _run(name, rest)
     except absl_flags.Error as error:

@@ -19,7 +19,7 @@ def define(flags: FlagValues) -> None:
 def run(flags: FlagValues) -> None:
     question, context = read_question(flags)
     check_analysis_output(flags.out)
-    tune_process()
+    tune_process(training=False)
     from qa.analysis.explanation import explanation_page
 
     write_bytes(flags.out, explanation_page(flags.model, question, context))

@@ -7,6 +7,8 @@ order: input, forget, candidate, output.
 The tape for the backward pass is packed: step 0 of every row, then step 1 of the rows still running, and so on.
 """
 
+import math
+
 import numba
 import numpy as np
 
@@ -76,7 +78,7 @@ def _plain(array: np.ndarray) -> np.ndarray:
 
 
 def _empty(*shape: int) -> np.ndarray:
-    size = 4 * int(np.prod(shape))
+    size = 4 * math.prod(shape)
     spare = np.empty(size + _ALIGNMENT, np.uint8)
     return np.ndarray(shape, np.float32, spare, -spare.ctypes.data % _ALIGNMENT)
 
