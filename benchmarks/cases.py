@@ -113,10 +113,11 @@ def training(bench: Bench) -> None:
         note(f"Matrix products, {setup.precision}", f"{peak / 1e9:.0f} GFLOP/s; {share}")
 
     bench.dismiss(keep=[bench.ours])
-    stock, (typical,) = [Setup("keras", precision) for precision in bench.precisions], bench.epoch_mix(config, 1)
-    speeds = rates(bench.race(stock, "train", bench.files, config, [typical]), len(typical))
+    stock = [Setup("keras", precision) for precision in bench.precisions]
+    rounds = bench.race([bench.ours, *stock], "train", bench.files, config, batches)
+    speeds = {setup: median(examples / seconds for seconds, examples in turns) for setup, turns in rounds.items()}
     peer = max(stock, key=speeds.__getitem__)
-    row("Training `filtered`", ours, f"stock {peer}, padded to 605/100", speeds[peer], "examples/s")
+    row("Training `filtered`", speeds[bench.ours], f"stock {peer}, padded to 605/100", speeds[peer], "examples/s")
     bench.dismiss(keep=[bench.ours])
 
 

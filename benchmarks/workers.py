@@ -4,6 +4,7 @@ import importlib
 import multiprocessing
 import os
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
@@ -44,6 +45,7 @@ _timed: Callable[[int], Any]
 
 def _start(setup: Setup) -> None:
     os.environ.update(TQDM_DISABLE="1", TF_CPP_MIN_LOG_LEVEL="3", TRANSFORMERS_VERBOSITY="error")
+    warnings.simplefilter("ignore")
     if setup.framework in ("ours", "our reader"):
         tune_process(training=setup.framework == "ours")
     elif setup.allocator:

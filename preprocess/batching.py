@@ -10,8 +10,8 @@ from preprocess.vectors import Vectors
 
 Batch = dict[str, np.ndarray]
 
-_BUCKET_TOKENS = 8
-_QUESTION_BUCKET_TOKENS = 6
+_BUCKET_TOKENS = 4
+_QUESTION_BUCKET_TOKENS = 4
 
 
 class Padding(NamedTuple):

@@ -12,12 +12,13 @@ from preprocess.errors import InputError
 from preprocess.features import MATCH_FEATURES
 from qa.backend import Tensor, has_bfloat16, has_gpu
 from qa.config import Config, Runtime
-from qa.layers.attention import AttentionFlow, Flow, SelfAttention
+from qa.layers.attention import AttentionFlow, SelfAttention
 from qa.layers.base import Dense, Layer, whole
 from qa.layers.convolutional import ConvEncoder, GatedEncoder, PooledEncoder, QuasiRecurrent
 from qa.layers.dropout import Dropout
-from qa.layers.embedding import Alignment, CategoryEmbedding, CharacterCNN, Lookup
-from qa.layers.filtering import Filter, Filtered
+from qa.layers.embedding import Alignment, CategoryEmbedding, CharacterCNN
+from qa.layers.factored import Filtered, Flow, Lookup
+from qa.layers.filtering import Filter
 from qa.layers.highway import Highway
 from qa.layers.masking import mask_logits
 from qa.layers.normalization import BatchNorm
@@ -183,7 +184,7 @@ def _sequence_layer(config: Config, inputs: int, level: int, lstm_kernel: str) -
     hidden, width = config.hidden, config.filter_widths[0]
     match config.encoder:
         case "lstm":
-            return BiLSTM(inputs, hidden, lstm_kernel)
+            return BiLSTM(inputs, hidden, lstm_kernel, config.forget_bias)
         case "conv":
             return ConvEncoder(inputs, hidden, config.filter_widths)
         case "pooled":

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import mmap
 import os
 import platform
 import sys
@@ -9,7 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _MAX_CPU_REPLICAS = 8
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX, _MADV_HUGEPAGE = -1, -4, -8, 14
+_HUGE_PAGE_BYTES = 2_000_000_000
 
 
 def core_count() -> int:
@@ -19,12 +21,17 @@ def core_count() -> int:
 
 def keep_freed_memory() -> None:
     """Stop glibc from handing each step's large blocks back to the kernel, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_ARENA_MAX, 1)  # other arenas cannot hold a block over 64 MB
-        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        mallopt(_M_TOP_PAD, 1 << 24)
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_ARENA_MAX, 1)  # other arenas cannot hold a block over 64 MB
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    # Ask for huge pages where the heap will grow. This takes addresses, not memory.
+    libc.malloc.restype = ctypes.c_void_p
+    if block := libc.malloc(_HUGE_PAGE_BYTES):
+        libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), _HUGE_PAGE_BYTES, _MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(block))
 
 
 def tune_process(*, training: bool = True) -> None:

@@ -8,7 +8,8 @@ from scipy.special import expit, log_softmax, softmax
 from qa.layers.attention import AttentionFlow, SelfAttention
 from qa.layers.convolutional import ConvEncoder, Convolution, GatedEncoder, PooledEncoder, QuasiRecurrent
 from qa.layers.dropout import Dropout
-from qa.layers.embedding import Alignment, CategoryEmbedding, CharacterCNN, Lookup
+from qa.layers.embedding import Alignment, CategoryEmbedding, CharacterCNN
+from qa.layers.factored import Lookup
 from qa.layers.filtering import Filter
 from qa.layers.highway import Highway
 from qa.layers.masking import mask_logits

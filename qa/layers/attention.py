@@ -1,56 +1,12 @@
 """Attention flow between passage and question, and self-attention within the passage."""
 
-from typing import Any, NamedTuple
-
 import keras
 from keras import ops
 
 from qa.backend import Tensor
 from qa.layers.base import Dense, Layer, project
+from qa.layers.factored import Flow
 from qa.layers.masking import mask_logits, masked_softmax, similarities
-
-
-class Flow(NamedTuple):
-    """G = [h; u~; h * u~; h * h~], kept as its factors, which halves the cost of multiplying by it."""
-
-    context: Tensor  # B, T, d: h
-    question: Tensor  # B, J, d
-    to_question: Tensor  # B, T, J, so that u~ = to_question @ question
-    product: Tensor  # B, T, d: h * u~
-    scales: Tensor  # B, 2, d: what multiplies h in the first and the last block
-    to_context: Tensor  # B, T: the weights of h~
-
-    @property
-    def dtype(self) -> Any:
-        return self.context.dtype
-
-    @property
-    def width(self) -> int:
-        return 4 * self.context.shape[-1]
-
-    def whole(self) -> Tensor:
-        first, last = ops.split(self.scales, 2, axis=1)
-        attended = ops.matmul(self.to_question, self.question)
-        return ops.concatenate([self.context * first, attended, self.product, self.context * last], -1)
-
-    def scaled(self, factors: Tensor) -> "Flow":
-        """G times [B, 1, 4d] factors."""
-        first, attended, product, last = ops.split(factors, 4, axis=-1)
-        return self._replace(
-            question=self.question * attended,
-            product=self.product * product,
-            scales=self.scales * ops.concatenate([first, last], 1),
-        )
-
-    def project(self, kernel: Tensor) -> Tensor:
-        """G @ kernel. The two blocks that are linear in h become one matrix for each example."""
-        first, attended, product, last = ops.split(kernel, 4)
-        folded = ops.matmul(ops.transpose(self.scales, (2, 0, 1)), ops.stack([first, last], 1))  # d, B, outputs
-        return (
-            ops.matmul(self.context, ops.transpose(folded, (1, 0, 2)))
-            + ops.matmul(self.to_question, project(self.question, attended))  # J rows, not T
-            + project(self.product, product)
-        )
 
 
 class Bilinear(Layer):

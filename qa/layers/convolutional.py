@@ -7,7 +7,7 @@ from keras import ops
 
 from qa.backend import Tensor
 from qa.layers.base import Dense, Layer, project, whole
-from qa.layers.embedding import Lookup
+from qa.layers.factored import Lookup
 from qa.layers.masking import zero_padding
 
 

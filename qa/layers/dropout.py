@@ -6,6 +6,7 @@ from keras import ops
 
 from qa.backend import Tensor, uniform
 from qa.layers.base import whole
+from qa.layers.factored import Filtered, Flow
 
 
 class Dropout:
@@ -21,7 +22,9 @@ class Dropout:
         if self._per_element:
             x = whole(x)
             return x * self._mask(ops.shape(x), x.dtype)
-        if hasattr(x, "scaled"):
+        if isinstance(x, Filtered):  # kept apart, the relevancy's gradient needs no matrix product
+            return x._replace(words=self(x.words))
+        if isinstance(x, Flow):
             return x.scaled(self._mask((ops.shape(x.context)[0], 1, x.width), x.dtype))
         x = whole(x)
         return x * self._mask((ops.shape(x)[0], *[1] * (len(x.shape) - 2), x.shape[-1]), x.dtype)

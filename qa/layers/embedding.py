@@ -1,7 +1,5 @@
 """From a batch's distinct words to one vector each, and from those to sequences."""
 
-from typing import Any, NamedTuple
-
 import keras
 from keras import ops
 
@@ -9,27 +7,11 @@ from preprocess.features import CATEGORY_SIZES, CHARACTERS
 from qa.backend import Tensor
 from qa.layers.base import Dense, Layer
 from qa.layers.dropout import Dropout
+from qa.layers.factored import Lookup
 from qa.layers.masking import masked_softmax, similarities
 
 _CATEGORY_WIDTHS = (12, 20, 32)
 _CHARACTER_WIDTH, _CHARACTER_WINDOW = 8, 5
-
-
-class Lookup(NamedTuple):
-    """A sequence held as rows of a table, so that a layer can work once for each distinct word."""
-
-    table: Tensor  # U, d
-    rows: Tensor  # B, T; row 0 is padding
-
-    @property
-    def dtype(self) -> Any:
-        return self.table.dtype
-
-    def whole(self) -> Tensor:
-        return ops.take(self.table, self.rows, axis=0)
-
-    def project(self, kernel: Tensor) -> Tensor:
-        return ops.take(ops.matmul(self.table, kernel), self.rows, axis=0)
 
 
 class CharacterCNN(Layer):

@@ -1,30 +1,11 @@
 """The filtering layer (He, Sun and Chen, section 2.2)."""
 
-from typing import Any, NamedTuple
-
 from keras import ops
 
 from qa.backend import Tensor
-from qa.layers.base import Layer, project, whole
-from qa.layers.embedding import Lookup
+from qa.layers.base import Layer
+from qa.layers.factored import Lookup
 from qa.layers.masking import mask_logits, similarities
-
-
-class Filtered(NamedTuple):
-    """r * x, kept as its factors, so that a product with x is still taken once for each distinct word."""
-
-    words: Any  # B, T, E
-    relevancy: Tensor  # B, T, 1
-
-    @property
-    def dtype(self) -> Any:
-        return self.relevancy.dtype
-
-    def whole(self) -> Tensor:
-        return whole(self.words) * self.relevancy
-
-    def project(self, kernel: Tensor) -> Tensor:
-        return project(self.words, kernel) * self.relevancy
 
 
 class Filter(Layer):

@@ -1,0 +1,88 @@
+"""Sequences kept as their factors, because multiplying by the factors is cheaper.
+
+Each has `whole()`, the plain [B, T, width] tensor, and `project(kernel)`, which equals `whole() @ kernel`.
+"""
+
+from typing import Any, NamedTuple
+
+from keras import ops
+
+from qa.backend import Tensor
+from qa.layers.base import project, whole
+
+
+class Lookup(NamedTuple):
+    """A sequence held as rows of a table, so that a layer can work once for each distinct word."""
+
+    table: Tensor  # U, d
+    rows: Tensor  # B, T; row 0 is padding
+
+    @property
+    def dtype(self) -> Any:
+        return self.table.dtype
+
+    def whole(self) -> Tensor:
+        return ops.take(self.table, self.rows, axis=0)
+
+    def project(self, kernel: Tensor) -> Tensor:
+        return ops.take(ops.matmul(self.table, kernel), self.rows, axis=0)
+
+
+class Filtered(NamedTuple):
+    """r * x, kept as its factors, so that a product with x is still taken once for each distinct word."""
+
+    words: Any  # B, T, E
+    relevancy: Tensor  # B, T, 1
+
+    @property
+    def dtype(self) -> Any:
+        return self.relevancy.dtype
+
+    def whole(self) -> Tensor:
+        return whole(self.words) * self.relevancy
+
+    def project(self, kernel: Tensor) -> Tensor:
+        return project(self.words, kernel) * self.relevancy
+
+
+class Flow(NamedTuple):
+    """G = [h; u~; h * u~; h * h~], kept as its factors, which halves the cost of multiplying by it."""
+
+    context: Tensor  # B, T, d: h
+    question: Tensor  # B, J, d
+    to_question: Tensor  # B, T, J, so that u~ = to_question @ question
+    product: Tensor  # B, T, d: h * u~
+    scales: Tensor  # B, 2, d: what multiplies h in the first and the last block
+    to_context: Tensor  # B, T: the weights of h~
+
+    @property
+    def dtype(self) -> Any:
+        return self.context.dtype
+
+    @property
+    def width(self) -> int:
+        return 4 * self.context.shape[-1]
+
+    def whole(self) -> Tensor:
+        first, last = ops.split(self.scales, 2, axis=1)
+        attended = ops.matmul(self.to_question, self.question)
+        return ops.concatenate([self.context * first, attended, self.product, self.context * last], -1)
+
+    def scaled(self, factors: Tensor) -> "Flow":
+        """G times [B, 1, 4d] factors."""
+        first, attended, product, last = ops.split(factors, 4, axis=-1)
+        return self._replace(
+            question=self.question * attended,
+            product=self.product * product,
+            scales=self.scales * ops.concatenate([first, last], 1),
+        )
+
+    def project(self, kernel: Tensor) -> Tensor:
+        """G @ kernel. The two blocks that are linear in h become one matrix for each example."""
+        first, attended, product, last = ops.split(kernel, 4)
+        folded = ops.matmul(ops.transpose(self.scales, (2, 0, 1)), ops.stack([first, last], 1))  # d, B, outputs
+        return (
+            ops.matmul(self.context, ops.transpose(folded, (1, 0, 2)))
+            + ops.matmul(self.to_question, project(self.question, attended))  # J rows, not T
+            + project(self.product, product)
+        )
