@@ -41,7 +41,6 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         Literal["lstm", "conv", "pooled", "gated", "qrnn"], "The kind of every encoding and modelling layer."
     ] = "lstm"
     hidden: Annotated[Size, "Units in each direction of a recurrent layer, or filters of a convolution."] = 100
-    forget_bias: Annotated[bool, "Start the LSTMs' forget gates with a bias of 1, not 0."] = True
     filter_widths: Annotated[tuple[Size, ...], Meta(min_length=1), "Convolution widths, which share the filters."] = (
         8,
     )

@@ -71,7 +71,9 @@ class BiDAF(Layer):
             self.word_projection, width = Dense(width, stream), stream
         if config.word_features:
             self.alignment = Alignment(width)
-            self.context_matches, self.question_matches = Dense(MATCH_FEATURES, width), Dense(MATCH_FEATURES, width)
+            loud = keras.initializers.RandomNormal(stddev=0.4)  # as large as the word vectors that they join
+            self.context_matches = Dense(MATCH_FEATURES, width, start=loud)
+            self.question_matches = Dense(MATCH_FEATURES, width, start=loud)
         self.filter = Filter(config.filter, config.max_question) if config.filter != "none" else None
 
         self.encoder = Stack(config, width, config.encoder_layers, lstm_kernel)
@@ -80,7 +82,7 @@ class BiDAF(Layer):
         width = self.encoder.width
         self.norms = [BatchNorm(width, config.batch_norm_decay) for _ in range(2 * config.batch_norm)]
 
-        self.attention = AttentionFlow(width, config.similarity)
+        self.attention = AttentionFlow(width, config.similarity, sharpness=2.0 if config.residual else 1.0)
         if config.residual:
             self.flow_projection = Dense(4 * width, width)
         inputs = width if config.residual else 4 * width
@@ -184,7 +186,7 @@ def _sequence_layer(config: Config, inputs: int, level: int, lstm_kernel: str) -
     hidden, width = config.hidden, config.filter_widths[0]
     match config.encoder:
         case "lstm":
-            return BiLSTM(inputs, hidden, lstm_kernel, config.forget_bias)
+            return BiLSTM(inputs, hidden, lstm_kernel)
         case "conv":
             return ConvEncoder(inputs, hidden, config.filter_widths)
         case "pooled":

@@ -146,7 +146,7 @@ def test_self_attention():
 
 def test_alignment():
     layer, w = randomised(Alignment(D))
-    attention = softmax(relu(dense(w, "key", X)) @ relu(dense(w, "key", Q)).T / D**0.25, axis=1)
+    attention = softmax(relu(dense(w, "key", X)) @ relu(dense(w, "key", Q)).T / D**0.1, axis=1)
     check(layer(words, context, question), attention @ dense(w, "value", Q))
 
 
@@ -169,7 +169,7 @@ def test_pointers(for_end):
     check(layer(-x, None, None), -X @ w["flow_kernel"])
 
     layer, w = randomised(QuestionPointer(D))
-    start, end = np.split(dense(w, "conditioning", softmax(Q @ w["pooling"]) @ Q) / np.sqrt(D), 2)
+    start, end = np.split(dense(w, "conditioning", softmax(Q @ w["pooling"]) @ Q) / D**0.25, 2)
     check(layer(q, q_mask, x, for_end), np.c_[X @ start, for_end[0, :T].numpy() @ end])
 
 

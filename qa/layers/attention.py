@@ -23,11 +23,11 @@ class Bilinear(Layer):
 class Trilinear(Layer):
     """S = w . [h; u; h * u] (Miller, equation 1), without building the B x T x J x 3d tensor."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, sharpness: float) -> None:
         super().__init__()
         self.context_weights = self.weight(width, start="zeros")
         self.question_weights = self.weight(width, start="zeros")
-        self.product_weights = self.weight(width, start=keras.initializers.Constant(width**-0.5))
+        self.product_weights = self.weight(width, start=keras.initializers.Constant(sharpness * width**-0.5))
 
     def call(self, context: Tensor, question: Tensor) -> Tensor:
         w_h, w_u, w_hu = (
@@ -40,9 +40,9 @@ class Trilinear(Layer):
 class AttentionFlow(Layer):
     """Context-to-query and query-to-context attention (He et al., section 2.4; Miller, equation 2)."""
 
-    def __init__(self, width: int, similarity: str) -> None:
+    def __init__(self, width: int, similarity: str, sharpness: float = 1.0) -> None:
         super().__init__()
-        self.similarity = Bilinear(width) if similarity == "bilinear" else Trilinear(width)
+        self.similarity = Bilinear(width) if similarity == "bilinear" else Trilinear(width, sharpness)
 
     def call(self, context: Tensor, question: Tensor, context_mask: Tensor, question_mask: Tensor) -> Flow:
         scores = mask_logits(self.similarity(context, question), ops.expand_dims(question_mask, 1))  # B, T, J

@@ -56,7 +56,7 @@ class Alignment(Layer):
         self.value = Dense(width, width)
 
     def call(self, words: Tensor, context: Tensor, question: Tensor) -> Tensor:
-        keys = ops.relu(self.key(words)) * words.shape[-1] ** -0.125
+        keys = ops.relu(self.key(words)) * words.shape[-1] ** -0.05
         scores = similarities(Lookup(keys, context).whole(), Lookup(keys, question).whole())  # B, T, J
         attention = masked_softmax(scores, ops.expand_dims(question > 0, 1))
         return ops.matmul(attention, self.value(Lookup(words, question).whole()))

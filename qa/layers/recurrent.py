@@ -15,12 +15,11 @@ from qa.layers.masking import zero_padding
 class BiLSTM(Layer):
     """[B, T, inputs] to [B, T, 2d], zero at padding. Rows are padded on the right, and none is empty."""
 
-    def __init__(self, inputs: int, units: int, kernel: str, forget_bias: bool = True) -> None:
+    def __init__(self, inputs: int, units: int, kernel: str) -> None:
         super().__init__()
         self.width, self.kernel = 2 * units, kernel
         # Every other LSTM option stays at its default, as cuDNN requires.
-        lstm = keras.layers.LSTM(units, return_sequences=True, unit_forget_bias=forget_bias)
-        self.stock = keras.layers.Bidirectional(lstm)
+        self.stock = keras.layers.Bidirectional(keras.layers.LSTM(units, return_sequences=True))
         for layer in self.stock, self.stock.forward_layer, self.stock.backward_layer:
             layer.supports_masking = True  # they do; without this, Keras warns that they drop the mask
         self.stock.build((None, None, inputs))

@@ -40,7 +40,7 @@ class QuestionPointer(Layer):
         width = question.shape[-1]
         attention = masked_softmax(ops.sum(question * ops.cast(self.pooling, question.dtype), -1), question_mask)
         pooled = ops.matmul(ops.expand_dims(attention, 1), question)  # B, 1, d
-        weights = ops.reshape(self.conditioning(pooled), (-1, 2, width)) * width**-0.5
+        weights = ops.reshape(self.conditioning(pooled), (-1, 2, width)) * width**-0.25
         if for_end is for_start:
             return similarities(for_start, weights)
         start, end = ops.split(weights, 2, axis=1)

@@ -215,4 +215,6 @@ def _optimizer(config: Config) -> keras.Optimizer:
         case "adadelta":
             return keras.optimizers.Adadelta(rate, epsilon=1e-6, weight_decay=decay)
         case "muon":
-            return keras.optimizers.Muon(rate, adam_beta_2=0.99, weight_decay=decay, adam_weight_decay=None)
+            return keras.optimizers.Muon(
+                rate, adam_beta_2=0.99, adam_lr_ratio=3, momentum=0.9, weight_decay=decay, adam_weight_decay=None
+            )
