@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.jobs import Files, data
 from benchmarks.workers import Setup, Worker
 from preprocess.squad import read_scorable, write_predictions
-from qa.config import Config
+from qa.config import Config, changed
 from qa.metrics import evaluate
 from qa.presets import preset
 from qa.training.plan import Plan
@@ -153,7 +153,7 @@ def shapes(bench: Bench) -> None:
             questions = bench.dealt([question for question, _ in bench.pairs], size * steps)
             pairs = [[(question, " ".join(islice(words, tokens))) for question in part] for part in questions]
             for task, unit, job in [
-                ("Training", "examples/s", ("train", bench.files, config, [windows] * steps)),
+                ("Training", "examples/s", ("train", bench.files, changed(config, batch_size=size), [windows] * steps)),
                 ("Predicting", "questions/s", ("predict", bench.files, config, pairs, size)),
             ]:
                 speeds = rates(bench.race(bench.field, *job), size * steps)

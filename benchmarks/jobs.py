@@ -120,8 +120,9 @@ def _training_step(setup: Setup, files: Files, config: Config) -> Callable[[np.n
         return lambda windows: stock.train_step(batcher(windows, Padding(1, config.max_context, config.max_question)))
     if setup.framework == "torch":
         peer = _torch_peer(setup, config, table.width)
-        shares = min(peer.replicas, config.batch_size)
-        return lambda windows: peer.train_step([batcher(part, Padding()) for part in np.array_split(windows, shares)])
+        return lambda windows: peer.train_step(
+            [batcher(part, Padding()) for part in np.array_split(windows, peer.replicas) if len(part)]
+        )
 
     from qa.backend import PADDING
     from qa.training.plan import Sharder

@@ -69,7 +69,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     rate_decay: Annotated[float, Meta(gt=0, le=1), "The rate is multiplied by this after each epoch."] = 0.9
     warmup_steps: Annotated[Count, "Steps over which the rate rises from zero."] = 0
     cooldown: Annotated[float, Meta(ge=0, le=1), "The last share of the run, over which the rate falls to zero."] = 0.0
-    weight_decay: Annotated[Amount, "Decoupled weight decay."] = 0.0
+    weight_decay: Annotated[Amount, "Decoupled weight decay, on matrices."] = 0.0
     clip_norm: Annotated[Amount, "Limit on the gradients' global norm; 0 is no limit."] = 10.0
     weight_averaging: Annotated[Share, "Decay of a moving average of the weights, kept as the model; 0 is none."] = 0.0
     batch_size: Annotated[Size, "Examples in a step, over all devices."] = 150

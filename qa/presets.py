@@ -92,6 +92,10 @@ PRESETS = {
         ),
     ),
     "fast": Preset("Ours: the least time to a good score.", _FAST),
+    "best": Preset(
+        "Ours: the bundled model. It trains for longer than `fast`, and learns to abstain on wrong passages.",
+        changed(_FAST, dropout=0.15, distractors=0.12, weight_decay=0.05, batch_size=96, epochs=4),
+    ),
 }
 
 

@@ -19,6 +19,11 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def replica_count() -> int:
+    """How many shares of a batch the CPU works on at once."""
+    return min(core_count(), _MAX_CPU_REPLICAS)
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from handing each step's large blocks back to the kernel, only to fault them in again."""
     if platform.libc_ver()[0] != "glibc":
@@ -40,7 +45,7 @@ def tune_process(*, training: bool = True) -> None:
     TensorFlow splits small operations across threads badly, so each core gets a replica of its own.
     Environment variables that are already set are respected.
     """
-    replicas = min(core_count(), _MAX_CPU_REPLICAS)
+    replicas = 1 if training and "TF_CONFIG" in os.environ else replica_count()  # a worker is one replica
     defaults = {
         "KERAS_BACKEND": "tensorflow",
         "TF_CPP_MIN_LOG_LEVEL": "3",
@@ -59,7 +64,7 @@ def tune_process(*, training: bool = True) -> None:
             import tensorflow as tf
 
             tf.get_logger().setLevel("ERROR")
-            if training and not tf.config.list_physical_devices("GPU") and "TF_CONFIG" not in os.environ:
+            if training and replicas > 1 and not tf.config.list_physical_devices("GPU"):
                 cpu = tf.config.list_physical_devices("CPU")[0]
                 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * replicas)
 

@@ -15,12 +15,12 @@ from preprocess.vectors import Vectors
 from preprocess.windows import covering_windows, stitch
 from qa.config import Config, Decoder, Runtime, changed
 from qa.decoding import Answer, Passage, SpanDecoder
-from qa.process import core_count
+from qa.process import replica_count
 from qa.storage import read_model
 
 MAX_CHARACTERS = 20_000_000  # of a passage or a question: about three million words
 _CHUNK_CHARACTERS = 10_000_000
-_SMALL_BATCH = 3
+_SMALL_BATCH, _FEWEST_BATCH_TOKENS = 3, 400
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 16_000, 64_000
 
 Progress = Callable[[int], object]
@@ -44,7 +44,8 @@ class Scorer:
     def logits(self, corpus: Corpus, passage_of: np.ndarray, progress: Progress) -> list[np.ndarray]:
         batcher = self.batcher(corpus)
         windows = covering_windows(corpus, passage_of, self.config.max_context, self.config.max_question)
-        batches = sorted_batches(windows, self.batch_tokens)
+        per_thread = int(1.2 * windows["length"].sum() / self.threads)  # with room for padding
+        batches = sorted_batches(windows, min(self.batch_tokens, max(per_thread, _FEWEST_BATCH_TOKENS)))
         by_window: list[np.ndarray] = [np.empty(0)] * len(windows)
 
         def score(indices: np.ndarray) -> int:
@@ -134,7 +135,7 @@ def make_scorer(config: Config, vectors: Vectors, weights: Mapping[str, np.ndarr
     model.set_arrays(weights)
     corpus = tokenize(["", ""])
     example = make_batcher(config, corpus, vectors)(covering_windows(corpus, np.array([1]), 1, 1), PADDING)
-    sizes = (_GPU_BATCH_TOKENS, 2) if has_gpu() else (_CPU_BATCH_TOKENS, core_count())
+    sizes = (_GPU_BATCH_TOKENS, 2) if has_gpu() else (_CPU_BATCH_TOKENS, replica_count())
     return Scorer(config, vectors, compile_inference(model, example), PADDING, SMALL_BATCH_PADDING, *sizes)
 
 

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from step_probe import assert_close, probe
-from support import SAMPLE_TEST, SAMPLE_TRAIN, SINGLE, finish, start_python, two_workers
+from support import SAMPLE_TEST, SAMPLE_TRAIN, SINGLE, finish, small, start_python, two_workers
 
 import qa
 from preprocess.squad import read_examples, read_predictions
+from qa.config import changed
+from qa.training.step import make_stepper
 
 
 @pytest.fixture(scope="module")
@@ -52,3 +54,18 @@ runpy.run_module("step_probe", run_name="__main__")
         (e.question, e.context) for e in read_examples(SAMPLE_TEST)
     )
     assert [answer.text for answer in answers] == list(read_predictions(tmp_path / "run/dev-prediction.json").values())
+
+
+def test_muon_with_decay_and_averaging_on_two_devices(vectors):
+    config, results = small("best", hidden=4, weight_decay=0.5, weight_averaging=0.9), []
+    for strategy in "single", "mirrored":
+        stepper = make_stepper(config, vectors.width, changed(SINGLE, strategy=strategy))
+        random, before = np.random.default_rng(0), stepper.model.get_arrays()
+        shapes = [weight.shape for weight in stepper.model.trainable_variables]
+        stepper.apply([np.zeros(shape, "float32") for shape in shapes], 0.1)
+        for name, array in stepper.model.get_arrays().items():
+            np.testing.assert_allclose(array, before[name] * (0.95 if array.ndim == 2 else 1), rtol=1e-6)
+        stepper.apply([random.standard_normal(shape, "float32") for shape in shapes], 0.1)
+        results.append(stepper.model_arrays())
+    for name, array in results[0].items():
+        np.testing.assert_allclose(results[1][name], array, atol=1e-4)

@@ -1,7 +1,7 @@
 """The command line: flags in, a library call, printing out.
 
 A command is a module with `define(flags)` and `run(flags, *arguments)`. Its docstring is its help.
-It imports TensorFlow only inside `run`, and only after its inputs have been read.
+It imports TensorFlow only inside `run`, so that help is quick.
 """
 
 import importlib

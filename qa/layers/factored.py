@@ -10,6 +10,8 @@ from keras import ops
 from qa.backend import Tensor
 from qa.layers.base import project, whole
 
+_FOLDING_TOKENS = 64  # in a shorter passage, making a wide matrix for each example costs more than it saves
+
 
 class Lookup(NamedTuple):
     """A sequence held as rows of a table, so that a layer can work once for each distinct word."""
@@ -78,11 +80,17 @@ class Flow(NamedTuple):
         )
 
     def project(self, kernel: Tensor) -> Tensor:
-        """G @ kernel. The two blocks that are linear in h become one matrix for each example."""
         first, attended, product, last = ops.split(kernel, 4)
-        folded = ops.matmul(ops.transpose(self.scales, (2, 0, 1)), ops.stack([first, last], 1))  # d, B, outputs
-        return (
-            ops.matmul(self.context, ops.transpose(folded, (1, 0, 2)))
-            + ops.matmul(self.to_question, project(self.question, attended))  # J rows, not T
-            + project(self.product, product)
-        )
+
+        def folded() -> Tensor:  # the two blocks that are linear in h, as one matrix for each example
+            matrices = ops.matmul(ops.transpose(self.scales, (2, 0, 1)), ops.stack([first, last], 1))  # d, B, outputs
+            return ops.matmul(self.context, ops.transpose(matrices, (1, 0, 2)))
+
+        def plain() -> Tensor:
+            scaled = [self.context * scale for scale in ops.split(self.scales, 2, axis=1)]
+            return project(ops.concatenate(scaled, -1), ops.concatenate([first, last]))
+
+        narrow = kernel.shape[1] < _FOLDING_TOKENS
+        linear = folded() if narrow else ops.cond(ops.shape(self.context)[1] > _FOLDING_TOKENS, folded, plain)
+        from_question = ops.matmul(self.to_question, project(self.question, attended))  # J rows, not T
+        return linear + from_question + project(self.product, product)

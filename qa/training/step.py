@@ -3,7 +3,7 @@
 import contextlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -91,6 +91,13 @@ class Stepper(ABC):
             | {f"optimizer.{index}": slot for index, slot in enumerate(self.optimizer.variables)}
         )
 
+    def _prepare_update(self, rate: Tensor) -> None:
+        """Runs once, not on each replica. Keras's Muon cannot decay weights under a strategy, so it is done here."""
+        self.optimizer.learning_rate = rate
+        for weight in self.model.trainable_variables if self.config.weight_decay else ():
+            if weight.ndim == 2:
+                weight.assign(weight * (1 - self.config.weight_decay * rate))
+
     def _update(self, gradients: list[Tensor]) -> None:
         # Keras would clip each replica's share before it sums them, so clipping is done here.
         scale = 1 / self.replicas  # every replica holds the full sum, and the optimiser sums again
@@ -107,7 +114,7 @@ class Stepper(ABC):
 
 class TensorFlowStepper(Stepper):
     def __init__(self, config: Config, vector_width: int, runtime: Runtime) -> None:
-        self._strategy = _strategy(runtime.strategy)
+        self._strategy = _strategy(runtime.strategy, config.batch_size)
         self.replicas = self._strategy.num_replicas_in_sync
         ids = self._strategy.experimental_distribute_values_from_function(lambda c: c.replica_id_in_sync_group)
         local = self._strategy.experimental_local_results(ids)
@@ -115,42 +122,45 @@ class TensorFlowStepper(Stepper):
         with self._strategy.scope() if self.replicas > 1 else contextlib.nullcontext():
             super().__init__(config, vector_width, runtime)
         self._traced_gradients: Any = None
-        self._traced_apply = tf.function(self._apply, autograph=False)
+        self._traced_apply = tf.function(self._apply, autograph=False, jit_compile=self.replicas == 1)
 
     def gradients(self, shards: Sequence[Batch], stop: bool = False) -> Gradients:
         if self._traced_gradients is None:
             specs = [[signature(shard) for shard in shards], tf.TensorSpec([], tf.float32)]
             self._traced_gradients = tf.function(self._gradients, input_signature=specs, autograph=False)
-        return self._traced_gradients(list(shards), np.float32(stop))
+        with _explained_failures():
+            return self._traced_gradients(list(shards), np.float32(stop))
 
     def apply(self, gradients: list[Tensor], rate: float) -> None:
-        self._traced_apply(gradients, tf.constant(rate, tf.float32))
+        with _explained_failures():
+            self._traced_apply(gradients, tf.constant(rate, tf.float32))
 
     def agree(self, value: int) -> bool:
         if len(self.local_replicas) == self.replicas:
             return True
-        values = self._strategy.gather(self._strategy.run(lambda: tf.constant([value], tf.int64)), axis=0)
+        with _explained_failures():
+            values = self._strategy.gather(self._strategy.run(lambda: tf.constant([value], tf.int64)), axis=0)
         return bool(np.all(values.numpy() == value))
 
     def _gradients(self, shards: list[Batch], stop: Tensor) -> Gradients:
         variables = [variable.value for variable in self.model.trainable_variables]
-        sizes = [1, 1, *(variable.shape.num_elements() for variable in variables)]
 
-        def on_replica(shard: Batch) -> Tensor:
+        def on_replica(shard: Batch) -> list[Tensor]:
             with tf.GradientTape() as tape:
                 loss = self.model.loss(shard, shard["seed"])
-            # One message between replicas, not one for each variable.
-            return tf.concat([tf.reshape(part, [-1]) for part in (loss, stop, *tape.gradient(loss, variables))], 0)
+            parts = [loss, tf.identity(stop), *map(tf.convert_to_tensor, tape.gradient(loss, variables))]
+            return tf.distribute.get_replica_context().all_reduce("SUM", parts)
 
         distributed = self._strategy.experimental_distribute_values_from_function(
             lambda context: shards[context.replica_id_in_sync_group - self.local_replicas[0]]
         )
-        total = self._strategy.reduce("SUM", self._strategy.run(on_replica, (distributed,)), axis=None)
-        loss, stops, *flat = tf.split(total, sizes)
-        return Gradients(loss[0], [tf.reshape(g, v.shape) for g, v in zip(flat, variables, strict=True)], stops[0])
+        loss, stops, *values = self._strategy.experimental_local_results(
+            self._strategy.run(on_replica, (distributed,))
+        )[0]
+        return Gradients(loss, values, stops)
 
     def _apply(self, gradients: list[Tensor], rate: Tensor) -> None:
-        self.optimizer.learning_rate = rate
+        self._prepare_update(rate)
         self._strategy.run(self._update, (gradients,))
 
 
@@ -183,7 +193,7 @@ class JaxStepper(Stepper):
 
     def _apply(self, values: list[Tensor], gradients: list[Tensor], rate: Tensor) -> list[Tensor]:
         with keras.StatelessScope(list(zip(self._variables, values, strict=True))) as scope:
-            self.optimizer.learning_rate = rate
+            self._prepare_update(rate)
             self._update(gradients)
         return [scope.get_current_value(variable) for variable in self._variables]
 
@@ -196,25 +206,41 @@ def _values(variables: Sequence[keras.Variable]) -> list[Tensor]:
     return [variable.value for variable in variables]
 
 
-def _strategy(name: str) -> Any:
+@contextlib.contextmanager
+def _explained_failures() -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError:
+        raise InputError("The device ran out of memory. Resume with a higher --accumulate.") from None
+    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError):
+        raise ConnectionError("Lost contact with another worker. Start them all again to resume.") from None
+
+
+def _strategy(name: str, batch_size: int) -> Any:
     if name == "multi_worker":
         if "TF_CONFIG" not in os.environ:
             raise InputError("strategy=multi_worker needs the environment variable TF_CONFIG")
-        return tf.distribute.MultiWorkerMirroredStrategy()
-    devices = tf.config.list_logical_devices("GPU" if has_gpu() else "CPU")
+        try:
+            return tf.distribute.MultiWorkerMirroredStrategy()
+        except (ValueError, KeyError) as error:
+            raise InputError(f"TF_CONFIG does not describe a cluster: {error}") from None
+    devices = tf.config.list_logical_devices("GPU" if has_gpu() else "CPU")[:batch_size]
     if name == "single" or len(devices) == 1:
         return tf.distribute.get_strategy()
-    return tf.distribute.MirroredStrategy(devices, None if has_gpu() else tf.distribute.ReductionToOneDevice())
+    if has_gpu():
+        return tf.distribute.MirroredStrategy(devices)
+    # Cores share their memory, so one copy of the weights serves them all and is updated once.
+    return tf.distribute.experimental.CentralStorageStrategy([device.name for device in devices], devices[0].name)
 
 
 def _optimizer(config: Config) -> keras.Optimizer:
-    rate, decay = config.learning_rate, config.weight_decay or None
+    rate = config.learning_rate
     match config.optimizer:
         case "adam":
-            return keras.optimizers.Adam(rate, epsilon=1e-8, weight_decay=decay)
+            return keras.optimizers.Adam(rate, epsilon=1e-8)
         case "adadelta":
-            return keras.optimizers.Adadelta(rate, epsilon=1e-6, weight_decay=decay)
+            return keras.optimizers.Adadelta(rate, epsilon=1e-6)
         case "muon":
             return keras.optimizers.Muon(
-                rate, adam_beta_2=0.99, adam_lr_ratio=3, momentum=0.9, weight_decay=decay, adam_weight_decay=None
+                rate, adam_beta_2=0.99, adam_lr_ratio=3, momentum=0.9, weight_decay=None, adam_weight_decay=None
             )
