@@ -21,7 +21,7 @@ from qa.storage import read_model
 MAX_CHARACTERS = 20_000_000  # of a passage or a question: about three million words
 _CHUNK_CHARACTERS = 10_000_000
 _SMALL_BATCH, _FEWEST_BATCH_TOKENS = 3, 400
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 16_000, 64_000
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 11_000, 64_000
 
 Progress = Callable[[int], object]
 

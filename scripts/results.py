@@ -82,7 +82,9 @@ def main(arguments: list[str]) -> None:
     lines = [f"| {columns.replace(', ', ' | ')} |", "|---" * 10 + "|"]
     for name in PRESETS:
         rows = [table_row(folder) for folder in sorted(RESULTS.glob(f"{name}-*"))]
-        lines += rows or [f"| `{name}` | {PUBLISHED[name]} | not measured |{' |' * 7}"] * (name in PUBLISHED)
+        if name in PUBLISHED and not rows:
+            rows = [f"| `{name}` | {PUBLISHED[name]} | not measured |{' |' * 7}"]
+        lines += rows
     table = "\n".join(lines)
     PAGE.write_text(re.sub(r"(?m)^\| Run \|.*(\n\|.*)*", lambda _: table, PAGE.read_text(), count=1))
     print(table)
