@@ -27,7 +27,7 @@ setup(
         "scipy>=1.13",
         "tensorboard>=2.20",
         "tensorflow>=2.22,<3",
-        "tokenizers>=0.21",
+        "tokenizers>=0.23,<1",  # 1.0 has another interface, and transformers needs 0.x
         "tqdm",
         "xxhash>=3",
     ],
