@@ -7,7 +7,10 @@ from support import SAMPLE_TEST, SAMPLE_TRAIN, SINGLE, finish, small, start_pyth
 
 import qa
 from preprocess.squad import read_examples, read_predictions
+from qa.backend import PADDING
 from qa.config import changed
+from qa.reader import make_batcher
+from qa.training.plan import Plan, Sharder
 from qa.training.step import make_stepper
 
 
@@ -69,3 +72,11 @@ def test_muon_with_decay_and_averaging_on_two_devices(vectors):
         results.append(stepper.model_arrays())
     for name, array in results[0].items():
         np.testing.assert_allclose(results[1][name], array, atol=1e-4)
+
+
+def test_gradients_do_not_depend_on_timing(dataset, vectors):
+    config = small("filtered", hidden=8)
+    stepper = make_stepper(config, vectors.width, changed(SINGLE, strategy="mirrored"))
+    windows = Plan(config, dataset, np.ones(len(dataset.examples), bool)).windows[:3]
+    step = Sharder(config, make_batcher(config, dataset.corpus, vectors), PADDING, 2, range(2), 1)(0, windows)
+    assert len({b"".join(g.numpy().tobytes() for g in stepper.accumulate(step.passes).values) for _ in range(200)}) == 1

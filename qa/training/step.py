@@ -148,7 +148,10 @@ class TensorFlowStepper(Stepper):
         def on_replica(shard: Batch) -> list[Tensor]:
             with tf.GradientTape() as tape:
                 loss = self.model.loss(shard, shard["seed"])
-            parts = [loss, tf.identity(stop), *map(tf.convert_to_tensor, tape.gradient(loss, variables))]
+            # ensure_shape stops TensorFlow from merging a replica's own sums with the sum over replicas.
+            # The merged sum's order, and so its rounding, would depend on the threads' timing.
+            gradients = zip(tape.gradient(loss, variables), variables, strict=True)
+            parts = [loss, tf.identity(stop), *(tf.ensure_shape(g, variable.shape) for g, variable in gradients)]
             return tf.distribute.get_replica_context().all_reduce("SUM", parts)
 
         distributed = self._strategy.experimental_distribute_values_from_function(
