@@ -14,7 +14,7 @@ from preprocess.errors import DamagedFileError
 from preprocess.files import replacing
 
 _DTYPES = {"F32": "<f4", "I8": "i1", "U8": "u1", "I32": "<i4", "I64": "<i8", "U64": "<u8"}
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES, _MAX_HEADER_BYTES = 1 << 20, 100_000_000
 
 
 class Stored(NamedTuple):
@@ -45,14 +45,13 @@ def read_arrays(path: Path) -> Stored:
     """Check a file against its checksum, and map its arrays into memory."""
     with open(path, "rb") as file:
         try:
-            with safetensors.safe_open(path, "numpy") as validated:
-                metadata = validated.metadata()
-            # safetensors only hands out copies, so the offsets are read from its header.
-            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            # The library only hands out copies, and would open the path again, which a live run may replace.
+            header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), _MAX_HEADER_BYTES)))
+            metadata = header.pop("__metadata__")
             base, mapped = file.tell(), np.asarray(np.memmap(file, mode="r"))
             checksum = xxhash.xxh3_128(metadata["notes"].encode())
             arrays = {}
-            for name in sorted(header.keys() - {"__metadata__"}):
+            for name in sorted(header):
                 entry = header[name]
                 first, last = (base + offset for offset in entry["data_offsets"])
                 arrays[name] = mapped[first:last].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
@@ -62,7 +61,7 @@ def read_arrays(path: Path) -> Stored:
                     checksum.update(file.read(min(_BLOCK_BYTES, last - file.tell())))
             if checksum.hexdigest() == metadata["checksum"]:
                 return Stored(arrays, json.loads(metadata["notes"]), metadata["checksum"])
-        except (safetensors.SafetensorError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, AttributeError):
             pass
     raise DamagedFileError(f"{path}: damaged (its content does not match its checksum)")
 
