@@ -36,6 +36,7 @@ def tensors(batch):
 
 @pytest.mark.parametrize("config", VARIANTS.values(), ids=VARIANTS)
 def test_overfits_and_ignores_padding(config, dataset, vectors):
+    config = changed(config, dropout=0.01)  # enough to run that code, too little to stop memorising
     windows, batcher = windows_and_batcher(config, dataset, vectors)
     stepper = make_stepper(config, vectors.width, SINGLE)
     shard, model = Sharder(config, batcher, PADDING, 1, range(1), 1), stepper.model
@@ -43,7 +44,7 @@ def test_overfits_and_ignores_padding(config, dataset, vectors):
     assert len(before) == len(model.weights)
     for number in range(200):
         gradients = stepper.accumulate(shard(number, windows).passes)
-        stepper.apply(gradients.values, 5.0 if config.optimizer == "adadelta" else 0.01)
+        stepper.apply(gradients.values, (5.0 if config.optimizer == "adadelta" else 0.01) * min(1, 2 - number / 100))
         if number == 10:  # past the symmetric start, and before the logits grow large
             assert [name for name, array in model.get_arrays().items() if (array == before[name]).all()] == []
             assert_padding_is_ignored(model, batcher, windows)
