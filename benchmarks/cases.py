@@ -145,8 +145,9 @@ def shapes(bench: Bench) -> None:
     text = " ".join(dict.fromkeys(context for _, context in bench.pairs)).split()
     words = cycle([word for word in text if word.isascii() and word.isalpha()])
     for tokens in 30, 700:
+        bench.dismiss()  # workers keep the memory that they have used, and long batches need it
         for size in 1, 32, 150:
-            steps = max(1, 2000 // (tokens * size + 100))
+            steps = max(1, 10_000 // (tokens * size + 100))
             windows = np.resize(np.concatenate(bench.epoch_mix(config, 1)), size)
             windows["length"], windows["start"], windows["end"] = tokens, 3, 5
             windows["first"] = np.minimum(windows["first"], max(0, len(corpus.ids) - tokens))
