@@ -45,13 +45,12 @@ def has_bfloat16() -> bool:
 
 def call_numpy(function: Callable[..., Any], inputs: Sequence[Tensor], shapes: Sequence[Shape]) -> list[Tensor]:
     """Call a pure function of NumPy arrays, which returns float32 arrays, from inside a graph."""
-    if IS_JAX:
-        results = tuple(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)
-        return list(jax.pure_callback(lambda *arrays: function(*map(np.asarray, arrays)), results, *inputs))
+    if IS_JAX:  # its callbacks fill the thread pool and then wait, for ever, on copies that need that pool
+        raise InputError("lstm_kernel=ours needs TensorFlow; with JAX, use auto or keras")
     outputs = tf.numpy_function(function, inputs, [tf.float32] * len(shapes), stateful=False)
     outputs = tf.nest.flatten(outputs)
     for output, shape in zip(outputs, shapes, strict=True):
-        output.set_shape([size if isinstance(size, int) else None for size in shape])
+        output.set_shape(shape)
     return outputs
 
 

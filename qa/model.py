@@ -10,7 +10,7 @@ from keras import ops
 
 from preprocess.errors import InputError
 from preprocess.features import MATCH_FEATURES
-from qa.backend import Tensor, has_bfloat16, has_gpu
+from qa.backend import IS_JAX, Tensor, has_bfloat16, has_gpu
 from qa.config import Config, Runtime
 from qa.layers.attention import AttentionFlow, SelfAttention
 from qa.layers.base import Dense, Layer, whole
@@ -171,7 +171,7 @@ def build_model(config: Config, vector_width: int, runtime: Runtime) -> BiDAF:
     bfloat16 = has_bfloat16() if runtime.precision == "auto" else runtime.precision == "bfloat16"
     lstm_kernel = runtime.lstm_kernel
     if lstm_kernel == "auto":
-        lstm_kernel = "keras" if has_gpu() else "ours"
+        lstm_kernel = "keras" if IS_JAX or has_gpu() else "ours"
     policy, random_state = keras.config.dtype_policy(), random.getstate()
     keras.config.set_dtype_policy("mixed_bfloat16" if bfloat16 else "float32")
     random.seed(config.seed)  # Keras's initialisers draw their seeds from it

@@ -47,7 +47,8 @@ sys.modules["tensorflow"] = None
 from qa.commands import main
 assert not main(["predict", "{SAMPLE_TEST}", "jax.json", "--model={trained}"])
 assert not main(["train", "--init_from={trained}", "--train_file={SAMPLE_TRAIN}", "--dev_file={SAMPLE_TEST}",
-                 "--run_dir=run", "--max_steps=2", "--cache_dir=.", "--lstm_kernel=keras"])
+                 "--run_dir=run", "--max_steps=2", "--cache_dir=."])
+assert main(["predict", "{SAMPLE_TEST}", "refused.json", "--model={trained}", "--lstm_kernel=ours"])
 runpy.run_module("step_probe", run_name="__main__")
 """
     finish(start_python("-c", script, "jax.npz", vectors.path, "single", cwd=tmp_path, KERAS_BACKEND="jax"))

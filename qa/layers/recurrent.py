@@ -47,17 +47,17 @@ class BiLSTM(Layer):
 def _recur(inputs: Tensor, kernel: Tensor, bias: Tensor, lengths: Tensor, reverse: bool, training: bool) -> Tensor:
     from qa.layers import lstm_kernel  # loads Numba, which a GPU does not need
 
-    (rows, steps, _), units = inputs.shape, kernel.shape[0]
+    units = kernel.shape[0]
+    states_shape = (None, None, units)
     forward = partial(lstm_kernel.forward, reverse=reverse, tape=training)
     if not training:
-        return call_numpy(forward, [inputs, kernel, bias, lengths], [(rows, steps, units)])[0]
+        return call_numpy(forward, [inputs, kernel, bias, lengths], [states_shape])[0]
 
     @ops.custom_gradient
     def differentiable(inputs: Tensor, kernel: Tensor, bias: Tensor, lengths: Tensor) -> tuple[Tensor, Any]:
-        size = rows and steps and rows * steps
-        shapes = [(rows, steps, units), (size, 4 * units), (size, units)]
+        shapes = [states_shape, (None, 4 * units), (None, units)]
         states, *tape = call_numpy(forward, [inputs, kernel, bias, lengths], shapes)
-        wanted = [(rows, steps, 4 * units), (units, 4 * units), (4 * units,)]
+        wanted = [(None, None, 4 * units), (units, 4 * units), (4 * units,)]
 
         def gradient(upstream: Tensor) -> tuple[Tensor, ...]:
             backward = partial(lstm_kernel.backward, reverse=reverse)
