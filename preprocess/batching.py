@@ -12,6 +12,7 @@ Batch = dict[str, np.ndarray]
 
 _BUCKET_TOKENS = 4
 _QUESTION_BUCKET_TOKENS = 4
+_FEWEST_BATCH_TOKENS = 200  # less work does not pay for a thread
 
 
 class Padding(NamedTuple):
@@ -81,13 +82,18 @@ def shuffled_batches(windows: np.ndarray, size: int, random: np.random.Generator
     return [ordered[first : first + size] for first in size * random.permutation(-(-len(ordered) // size))]
 
 
-def sorted_batches(windows: np.ndarray, tokens: int) -> list[np.ndarray]:
-    """Indices of windows, longest first, in batches of about `tokens` padded tokens."""
-    lengths = windows["length"]
-    order = np.lexsort((windows["question_length"], -(lengths // _BUCKET_TOKENS)))
-    batches, first = [], 0
+def sorted_batches(windows: np.ndarray, tokens: int, threads: int) -> list[np.ndarray]:
+    """Indices of windows, longest first, in batches of at most `tokens` padded tokens that threads can share evenly."""
+    order = np.lexsort((windows["question_length"], -(windows["length"] // _BUCKET_TOKENS)))
+    lengths = windows["length"][order] + _BUCKET_TOKENS
+    before = np.concatenate([[0], lengths.cumsum()])
+    total = int(before[-1])
+    wanted = min(_round_up(-(-total // tokens), threads), total // _FEWEST_BATCH_TOKENS)
+    batches: list[np.ndarray] = []
+    first = 0
     while first < len(order):
-        size = max(1, tokens // int(lengths[order[first]] + _BUCKET_TOKENS))
+        share = (total - before[first]) / max(1, wanted - len(batches))
+        size = max(1, min(before.searchsorted(before[first] + share) - first, tokens // lengths[first]))
         batches.append(order[first : first + size])
         first += size
     return batches

@@ -79,6 +79,11 @@ def signature(batch: Batch) -> dict[str, Any]:
     return specs
 
 
+def trace(function: Callable[..., Any], *specs: Any, xla: bool = False) -> Callable[..., Any]:
+    """A TensorFlow graph, traced once. Calls skip tf.function's slow search for a matching trace."""
+    return tf.function(function, autograph=False, jit_compile=xla).get_concrete_function(*specs)
+
+
 def compile_inference(model: keras.Layer, example: Batch) -> Callable[[Batch], np.ndarray]:
     """The model as a compiled function of batches like `example`, safe to call from several threads."""
     if IS_JAX:
@@ -91,5 +96,5 @@ def compile_inference(model: keras.Layer, example: Batch) -> Callable[[Batch], n
             return np.asarray(compiled(trained, other, batch))
 
         return run
-    traced = tf.function(model, autograph=False).get_concrete_function(signature(example))
-    return lambda batch: traced({name: tf.constant(array) for name, array in batch.items()}).numpy()
+    traced = trace(model, signature(example))
+    return lambda batch: traced(batch).numpy()

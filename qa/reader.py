@@ -14,13 +14,13 @@ from preprocess.tokens import Corpus, tokenize, tokenize_pairs
 from preprocess.vectors import Vectors
 from preprocess.windows import covering_windows, stitch
 from qa.config import Config, Decoder, Runtime, changed
-from qa.decoding import Answer, Passage, SpanDecoder
+from qa.decoding import Answer, Calibration, Passage, SpanDecoder
 from qa.process import replica_count
 from qa.storage import read_model
 
 MAX_CHARACTERS = 20_000_000  # of a passage or a question: about three million words
 _CHUNK_CHARACTERS = 10_000_000
-_SMALL_BATCH, _FEWEST_BATCH_TOKENS = 3, 400
+_SMALL_BATCH = 3
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 11_000, 64_000
 
 Progress = Callable[[int], object]
@@ -44,8 +44,7 @@ class Scorer:
     def logits(self, corpus: Corpus, passage_of: np.ndarray, progress: Progress) -> list[np.ndarray]:
         batcher = self.batcher(corpus)
         windows = covering_windows(corpus, passage_of, self.config.max_context, self.config.max_question)
-        per_thread = int(1.2 * windows["length"].sum() / self.threads)  # with room for padding
-        batches = sorted_batches(windows, min(self.batch_tokens, max(per_thread, _FEWEST_BATCH_TOKENS)))
+        batches = sorted_batches(windows, self.batch_tokens, self.threads)
         by_window: list[np.ndarray] = [np.empty(0)] * len(windows)
 
         def score(indices: np.ndarray) -> int:
@@ -117,10 +116,10 @@ def load(
     if not stored:
         raise InputError("No model was given")
     config = stored[0].config if max_answer is None else changed(stored[0].config, max_answer=max_answer)
-    temperature = float(np.mean([one.temperature for one in stored]))
+    calibration = Calibration(*np.mean([one.calibration for one in stored], axis=0).tolist())
     can_abstain = all(one.config.distractors for one in stored)
     scorers = [make_scorer(one.config, one.vectors, one.weights, runtime or Runtime()) for one in stored]
-    return Reader(scorers, SpanDecoder(decoder, config.max_answer, temperature, can_abstain))
+    return Reader(scorers, SpanDecoder(decoder, config.max_answer, calibration, can_abstain))
 
 
 def make_batcher(config: Config, corpus: Corpus, vectors: Vectors) -> Batcher:

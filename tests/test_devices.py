@@ -83,12 +83,17 @@ def test_gradients_do_not_depend_on_timing(dataset, vectors):
     assert len({b"".join(g.numpy().tobytes() for g in stepper.accumulate(step.passes).values) for _ in range(200)}) == 1
 
 
-def test_each_function_is_traced_once(dataset, vectors):
+def counted(function, calls):
+    return lambda first, second: calls.append(function.__name__) or function(first, second)
+
+
+def test_each_function_is_traced_once(dataset, vectors, monkeypatch):
     config = small("filtered", hidden=4, epochs=2)  # several lengths, and an uneven last batch
     stepper = make_stepper(config, vectors.width, changed(SINGLE, strategy="mirrored"))
     shard = Sharder(config, make_batcher(config, dataset.corpus, vectors), PADDING, 2, range(2), 1)
-    plan = Plan(config, dataset, np.ones(len(dataset.examples), bool))
+    plan, traces = Plan(config, dataset, np.ones(len(dataset.examples), bool)), []
+    for name in "_gradients", "_apply":
+        monkeypatch.setattr(stepper, name, counted(getattr(stepper, name), traces))
     for number, windows in plan.batches(0):
         stepper.apply(stepper.accumulate(shard(number, windows).passes).values, plan.rate(number))
-    for function in stepper._traced_gradients, stepper._traced_apply:
-        assert function.experimental_get_tracing_count() == 1
+    assert traces == ["_gradients", "_apply"]

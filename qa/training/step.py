@@ -12,7 +12,7 @@ from keras import ops
 
 from preprocess.batching import Batch
 from preprocess.errors import InputError
-from qa.backend import IS_JAX, Tensor, has_gpu, signature
+from qa.backend import IS_JAX, Tensor, has_gpu, signature, trace
 from qa.config import Config, Runtime
 from qa.model import build_model
 
@@ -122,18 +122,20 @@ class TensorFlowStepper(Stepper):
         with self._strategy.scope() if self.replicas > 1 else contextlib.nullcontext():
             super().__init__(config, vector_width, runtime)
         self._traced_gradients: Any = None
-        self._traced_apply = tf.function(self._apply, autograph=False, jit_compile=self.replicas == 1)
+        self._traced_apply: Any = None
 
     def gradients(self, shards: Sequence[Batch], stop: bool = False) -> Gradients:
         if self._traced_gradients is None:
-            specs = [[signature(shard) for shard in shards], tf.TensorSpec([], tf.float32)]
-            self._traced_gradients = tf.function(self._gradients, input_signature=specs, autograph=False)
+            self._traced_gradients = trace(self._gradients, [signature(shard) for shard in shards], tf.TensorSpec([]))
         with _explained_failures():
             return self._traced_gradients(list(shards), np.float32(stop))
 
     def apply(self, gradients: list[Tensor], rate: float) -> None:
+        if self._traced_apply is None:
+            specs = [tf.TensorSpec(variable.shape) for variable in self.model.trainable_variables]
+            self._traced_apply = trace(self._apply, specs, tf.TensorSpec([]), xla=self.replicas == 1)
         with _explained_failures():
-            self._traced_apply(gradients, tf.constant(rate, tf.float32))
+            self._traced_apply(gradients, np.float32(rate))
 
     def agree(self, value: int) -> bool:
         if len(self.local_replicas) == self.replicas:
