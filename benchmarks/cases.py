@@ -22,6 +22,7 @@ from qa.training.plan import Plan
 
 Rounds = dict[Setup, list[tuple[float, Any]]]
 PLAIN = Setup("plain")
+_BERT_QUESTIONS = 256  # in each round
 
 
 class Bench:
@@ -165,7 +166,7 @@ def shapes(bench: Bench) -> None:
 
 def bundled(bench: Bench) -> None:
     peers = [Setup("bert", precision) for precision in (*bench.precisions, "int8")]
-    examples = bench.dealt(bench.dev, 64)
+    examples = bench.dealt(bench.dev, _BERT_QUESTIONS)
     pairs = [[(example.question, example.context) for example in part] for part in examples]
     sampled = bench.race(peers, "predict", bench.files, None, pairs, 10**9)
     whole = bench.race([bench.ours], "predict", bench.files, None, bench.dealt(bench.pairs), 10**9)
@@ -173,12 +174,14 @@ def bundled(bench: Bench) -> None:
         bench.race([bench.ours, *peers], "predict", bench.files, None, bench.dealt(bench.pairs, 16), 1), 50
     )
     ours, asked = rates(whole, len(bench.pairs) / bench.rounds)[bench.ours], sum(examples, [])
-    for peer, speed in rates(sampled, 64).items():
+    for peer, speed in rates(sampled, _BERT_QUESTIONS).items():
         name = f"DistilBERT {peer.precision}"
         row("Bundled model, dev", ours, name, speed, "questions/s")
         row("Bundled model, one question", singly[bench.ours], name, singly[peer], "ms")
         answers = zip((e.id for e in asked), sum((result[0] for _, result in sampled[peer]), []), strict=True)
         note(f"{name}, on its {len(asked)} questions", f"{evaluate(asked, dict(answers))['f1']:.1f} F1")
+    answers = zip((e.id for e in bench.dev), sum((result[0] for _, result in whole[bench.ours]), []), strict=True)
+    note("Bundled model, on the same", f"{evaluate(asked, dict(answers))['f1']:.1f} F1")
     bench.dismiss(keep=[bench.ours])
 
 

@@ -44,6 +44,21 @@ def answer_windows(windows: np.ndarray, spans: np.ndarray) -> np.ndarray:
     return labelled[np.unique(labelled["example"], return_index=True)[1]]
 
 
+def cropped(windows: np.ndarray, tokens: int, random: np.random.Generator) -> np.ndarray:
+    """A random stretch of each window that holds its answer, if it has one. It is `tokens` long where it can be."""
+    start, end, answered = windows["start"], windows["end"], windows["start"] >= 0
+    length = np.minimum(windows["length"], np.maximum(tokens, end - start + 1))
+    room = windows["length"] - length
+    shift = random.integers(np.where(answered, end - length + 1, 0), np.where(answered, start, room) + 1).clip(0, room)
+    result = windows.copy()
+    result["length"] = length
+    result["first"] += shift
+    result["offset"] += shift
+    result["start"] -= shift * answered
+    result["end"] -= shift * answered
+    return result
+
+
 def stitch(offsets: list[int], values: list[np.ndarray]) -> np.ndarray:
     """Join one passage's per-token values, taking each token from the window where it is most central."""
     if len(values) == 1:

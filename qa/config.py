@@ -30,6 +30,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     long_passages: Annotated[
         Literal["clip", "window"], "Train on a long passage's beginning, or on the window that holds the answer."
     ] = "clip"
+    cropped_epochs: Annotated[Count, "The first epochs read only a random stretch of passage around each answer."] = 0
+    crop_tokens: Annotated[Size, "The length of that stretch."] = 64
     validation_share: Annotated[float, Meta(gt=0, le=0.5), "The share of the training file held out."] = 0.05
 
     # Model
@@ -51,8 +53,10 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     similarity: Annotated[Literal["bilinear", "trilinear"], "Attention flow's similarity function."] = "bilinear"
     modelling_layers: Annotated[Count, "Layers after attention flow."] = 1
     self_attention: Annotated[bool, "Add self-attention after the first modelling layer."] = False
+    second_attention: Annotated[bool, "Attend to the question again after the first modelling layer."] = False
     end_layer: Annotated[bool, "Add a layer that only the answer's end reads."] = False
-    residual: Annotated[bool, "Keep one width throughout, and add each layer's output to its input."] = False
+    residual: Annotated[bool, "Keep one width, normalise each layer's input, and add its output to it."] = False
+    members: Annotated[Size, "Networks that train side by side from different starts, and average their logits."] = 1
 
     # Regularisation
     dropout: Annotated[Share, "Dropout rate."] = 0.2
@@ -81,8 +85,10 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     max_answer: Annotated[Size, "The longest answer, in tokens, that the bounded decoder gives."] = 17
 
     def __post_init__(self) -> None:
-        if (self.self_attention or self.end_layer) and not self.modelling_layers:
-            raise ValueError("self_attention and end_layer need modelling_layers of 1 or more")
+        if (self.self_attention or self.second_attention or self.end_layer) and not self.modelling_layers:
+            raise ValueError("self_attention, second_attention and end_layer need modelling_layers of 1 or more")
+        if self.second_attention and not self.residual:
+            raise ValueError("second_attention needs residual")
         if self.encoder == "conv" and self.hidden % len(self.filter_widths):
             raise ValueError("hidden must be a multiple of the number of filter_widths")
 
@@ -94,7 +100,7 @@ class Runtime(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         Literal["auto", "float32", "bfloat16"], "auto is bfloat16 where the processor has it, else float32."
     ] = "auto"
     lstm_kernel: Annotated[
-        Literal["auto", "ours", "keras"], "auto is Keras's (cuDNN) on a GPU, and ours on the CPU."
+        Literal["auto", "ours", "keras"], "auto is Keras's on a GPU (cuDNN) or with JAX, and else ours."
     ] = "auto"
     strategy: Annotated[
         Literal["auto", "single", "mirrored", "multi_worker"],

@@ -29,10 +29,15 @@ class Passage(NamedTuple):
     logits: np.ndarray  # [2, T]
 
 
+class Calibration(NamedTuple):
+    temperature: float = 1.0
+    ceiling: float = 1.0  # the highest score: even a sure answer can differ from a person's by a word
+
+
 class SpanDecoder(NamedTuple):
     kind: Decoder = "bounded"
     max_answer: int = 17
-    temperature: float = 1.0
+    calibration: Calibration = Calibration()
     can_abstain: bool = False
 
     def answers(self, passage: Passage, count: int) -> list[Answer]:
@@ -76,7 +81,7 @@ class SpanDecoder(NamedTuple):
 
     def log_total(self, logits: np.ndarray) -> float:
         """The softmax's denominator, over every span that this decoder allows and over abstaining."""
-        scaled = logits.astype(np.float64) / self.temperature
+        scaled = logits.astype(np.float64) / self.calibration.temperature
         peaks = scaled.max(1, keepdims=True)
         start, end = np.exp(scaled - peaks)
         if self.kind == "swap":
@@ -89,4 +94,5 @@ class SpanDecoder(NamedTuple):
         return float(np.logaddexp(total, 0) if self.can_abstain else total)
 
     def probability(self, logit: float, log_total: float) -> float:
-        return float(np.exp(min(0.0, logit / self.temperature - log_total)))
+        temperature, ceiling = self.calibration
+        return ceiling * float(np.exp(min(0.0, logit / temperature - log_total)))

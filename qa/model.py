@@ -1,6 +1,7 @@
 """The one model: embed -> filter -> encode -> attend -> model -> point. Presets are its settings."""
 
 import random
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,18 +13,17 @@ from preprocess.errors import InputError
 from preprocess.features import MATCH_FEATURES
 from qa.backend import IS_JAX, Tensor, has_bfloat16, has_gpu
 from qa.config import Config, Runtime
-from qa.layers.attention import AttentionFlow, SelfAttention
+from qa.layers.attention import AttentionFlow, SecondAttention, SelfAttention
 from qa.layers.base import Dense, Layer, whole
-from qa.layers.convolutional import ConvEncoder, GatedEncoder, PooledEncoder, QuasiRecurrent
 from qa.layers.dropout import Dropout
 from qa.layers.embedding import Alignment, CategoryEmbedding, CharacterCNN
 from qa.layers.factored import Filtered, Flow, Lookup
 from qa.layers.filtering import Filter
 from qa.layers.highway import Highway
 from qa.layers.masking import mask_logits
-from qa.layers.normalization import BatchNorm
-from qa.layers.recurrent import BiLSTM
+from qa.layers.normalization import BatchNorm, unit_rms
 from qa.layers.span import Pointer, QuestionPointer, span_loss
+from qa.layers.stack import Stack
 
 Inputs = Mapping[str, Tensor]  # as preprocess.batching.Batcher describes
 
@@ -34,31 +34,33 @@ class Reading(NamedTuple):
     flow: Flow
 
 
-class Stack(Layer):
-    """Sequence layers of the configured kind, with their dropout and residual connections."""
+class Network(Layer):
+    """What training and prediction need of a model."""
 
-    def __init__(self, config: Config, inputs: int, depth: int, lstm_kernel: str, self_attention: bool = False) -> None:
-        super().__init__()
-        self.residual, self.drop_inputs = config.residual, config.dropout_at == "inputs"
-        self.width, self.blocks = inputs, []
-        for level in range(depth):
-            self.blocks.append(_sequence_layer(config, self.width, level, lstm_kernel))
-            self.width = self.blocks[-1].width
-        self.self_attention = SelfAttention(self.width) if self_attention else None
+    @abstractmethod
+    def read(self, inputs: Inputs, seed: Tensor | None = None) -> Reading:
+        """The forward pass. A seed, of two integers, means training."""
 
-    def call(self, x: Any, mask: Tensor, drop: Dropout, training: bool, norm: Any = None) -> Tensor:
-        for block in self.blocks:
-            y = block(drop(x) if self.drop_inputs else x, mask, training)
-            if norm and block is self.blocks[-1]:
-                y = norm(y)
-            y = y if self.drop_inputs else drop(y)
-            x = whole(x) + y if self.residual else y
-            if self.self_attention and block is self.blocks[0]:
-                x += self.self_attention(drop(x), mask)
-        return x
+    @abstractmethod
+    def loss(self, inputs: Inputs, seed: Tensor) -> Tensor:
+        """The loss of each example, summed by `weight`. Over a whole batch the weights add up to 1."""
+
+    def call(self, inputs: Inputs) -> Tensor:
+        """Start and end logits, [B, 2, T]."""
+        return self.read(inputs).logits
+
+    def get_arrays(self) -> dict[str, np.ndarray]:
+        return {name: weight.numpy() for name, weight in self.named_weights()}
+
+    def set_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
+        weights = dict(self.named_weights())
+        for name in sorted(weights.keys() | arrays.keys()):
+            if name not in weights or name not in arrays or tuple(weights[name].shape) != arrays[name].shape:
+                raise InputError(f"The stored weights do not fit the model's settings, starting at {name}")
+            weights[name].assign(np.array(arrays[name]))
 
 
-class BiDAF(Layer):
+class BiDAF(Network):
     def __init__(self, config: Config, vector_width: int, lstm_kernel: str) -> None:
         super().__init__()
         self.config = config
@@ -86,17 +88,17 @@ class BiDAF(Layer):
         if config.residual:
             self.flow_projection = Dense(4 * width, width)
         inputs = width if config.residual else 4 * width
-        self.modelling = Stack(config, inputs, config.modelling_layers, lstm_kernel, config.self_attention)
+        self.modelling = Stack(config, inputs, config.modelling_layers, lstm_kernel)
+        if config.second_attention:
+            self.question_modelling = Stack(config, width, 1, lstm_kernel)
+            self.second_attention = SecondAttention(width)
+        if config.self_attention:
+            self.self_attention = SelfAttention(self.modelling.width)
         self.end_modelling = Stack(config, self.modelling.width, 1, lstm_kernel) if config.end_layer else None
         modelled_width = self.modelling.width if config.modelling_layers else 0
         self.pointer = QuestionPointer(width) if config.residual else Pointer(4 * width, modelled_width)
 
-    def call(self, inputs: Inputs) -> Tensor:
-        """Start and end logits, [B, 2, T]."""
-        return self.read(inputs).logits
-
     def read(self, inputs: Inputs, seed: Tensor | None = None) -> Reading:
-        """The forward pass. A seed, of two integers, means training."""
         config, training = self.config, seed is not None
         drop = Dropout(config.dropout * training, seed, per_element=config.dropout_mask == "element")
         context_mask, question_mask = inputs["context"] > 0, inputs["question"] > 0
@@ -111,9 +113,23 @@ class BiDAF(Layer):
         u = question_encoder(q, question_mask, drop, training, self._norm(1, question_mask, inputs, training))
         g = self.attention(h, u, context_mask, question_mask)  # B, T, 8d
         m = h + ops.relu(self.flow_projection(g)) if config.residual else g
-        m = self.modelling(m, context_mask, drop, training)  # B, T, 2d
-        for_start = drop(m) if m is not g else None
-        for_end = drop(self.end_modelling(m, context_mask, drop, training)) if self.end_modelling else for_start
+        if config.second_attention:
+            u = self.question_modelling(u, question_mask, drop, training)
+        scaled = unit_rms if config.residual else whole
+        u = scaled(u)
+
+        def attend(m: Tensor) -> Tensor:
+            if config.second_attention:
+                m += self.second_attention(drop(scaled(m)), drop(u), question_mask)
+            if config.self_attention:
+                m += self.self_attention(drop(scaled(m)), context_mask)
+            return m
+
+        m = self.modelling(m, context_mask, drop, training, after_first=attend)  # B, T, 2d
+        for_start = drop(scaled(m)) if m is not g else None
+        for_end = for_start
+        if self.end_modelling:
+            for_end = drop(scaled(self.end_modelling(m, context_mask, drop, training)))
         if config.residual:
             logits = self.pointer(u, question_mask, for_start, for_end)
         else:
@@ -121,22 +137,11 @@ class BiDAF(Layer):
         return Reading(mask_logits(ops.transpose(logits, (0, 2, 1)), ops.expand_dims(context_mask, 1)), relevancy, g)
 
     def loss(self, inputs: Inputs, seed: Tensor) -> Tensor:
-        """The loss of each example, summed by `weight`. Over a whole batch the weights add up to 1."""
         losses = span_loss(self.read(inputs, seed).logits, inputs["start"], inputs["end"], self.config.distractors > 0)
         if self.config.norm_penalty:  # Miller's equation 4; the constant keeps a zero bias differentiable
             norms = [ops.sqrt(ops.sum(ops.square(weight)) + 1e-16) for weight in self.trainable_variables]
             losses += self.config.norm_penalty * ops.sum(ops.stack(norms))
         return ops.sum(losses * inputs["weight"])
-
-    def get_arrays(self) -> dict[str, np.ndarray]:
-        return {name: weight.numpy() for name, weight in self.named_weights()}
-
-    def set_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
-        weights = dict(self.named_weights())
-        for name in sorted(weights.keys() | arrays.keys()):
-            if name not in weights or name not in arrays or tuple(weights[name].shape) != arrays[name].shape:
-                raise InputError(f"The stored weights do not fit the model's settings, starting at {name}")
-            weights[name].assign(np.array(arrays[name]))
 
     def _embed(self, inputs: Inputs, drop: Dropout) -> Tensor:
         parts = [ops.cast(inputs["vectors"], self.compute_dtype)]
@@ -166,7 +171,25 @@ class BiDAF(Layer):
         return lambda x: self.norms[stream](x, mask & ops.expand_dims(inputs["weight"] > 0, 1), training)
 
 
-def build_model(config: Config, vector_width: int, runtime: Runtime) -> BiDAF:
+class Ensemble(Network):
+    """Each member learns alone, with its own dropout. Readings have their mean logits and the first one's attention."""
+
+    def __init__(self, members: list[BiDAF]) -> None:
+        super().__init__()
+        self.members = members
+
+    def read(self, inputs: Inputs, seed: Tensor | None = None) -> Reading:
+        readings = [member.read(inputs, seed) for member in self.members]
+        return readings[0]._replace(logits=sum(reading.logits for reading in readings) / len(readings))
+
+    def loss(self, inputs: Inputs, seed: Tensor) -> Tensor:
+        losses = [
+            member.loss(inputs, ops.add(seed, np.array([i, 0], "int32"))) for i, member in enumerate(self.members)
+        ]
+        return sum(losses) / len(losses)
+
+
+def build_model(config: Config, vector_width: int, runtime: Runtime) -> Network:
     """A freshly seeded model. Keras's global type policy and Python's random state are left as they were."""
     bfloat16 = has_bfloat16() if runtime.precision == "auto" else runtime.precision == "bfloat16"
     lstm_kernel = runtime.lstm_kernel
@@ -176,22 +199,8 @@ def build_model(config: Config, vector_width: int, runtime: Runtime) -> BiDAF:
     keras.config.set_dtype_policy("mixed_bfloat16" if bfloat16 else "float32")
     random.seed(config.seed)  # Keras's initialisers draw their seeds from it
     try:
-        return BiDAF(config, vector_width, lstm_kernel)
+        members = [BiDAF(config, vector_width, lstm_kernel) for _ in range(config.members)]
+        return Ensemble(members) if len(members) > 1 else members[0]
     finally:
         keras.config.set_dtype_policy(policy)
         random.setstate(random_state)
-
-
-def _sequence_layer(config: Config, inputs: int, level: int, lstm_kernel: str) -> Layer:
-    hidden, width = config.hidden, config.filter_widths[0]
-    match config.encoder:
-        case "lstm":
-            return BiLSTM(inputs, hidden, lstm_kernel)
-        case "conv":
-            return ConvEncoder(inputs, hidden, config.filter_widths)
-        case "pooled":
-            return PooledEncoder(inputs, hidden, width)
-        case "gated":
-            return GatedEncoder(inputs, hidden, width, dilation=2 ** (level % 4))
-        case "qrnn":
-            return QuasiRecurrent(inputs, hidden, width, max(config.max_context, config.max_question))

@@ -41,6 +41,7 @@ _FAST = Config(
     hidden=64,
     similarity="trilinear",
     modelling_layers=2,
+    second_attention=True,
     self_attention=True,
     residual=True,
     dropout=0.1,
@@ -51,7 +52,9 @@ _FAST = Config(
     cooldown=0.6,
     clip_norm=5.0,
     batch_size=64,
-    epochs=2,
+    crop_tokens=56,
+    cropped_epochs=3,
+    epochs=3,
 )
 
 PRESETS = {
@@ -93,8 +96,19 @@ PRESETS = {
     ),
     "fast": Preset("Ours: the least time to a good score.", _FAST),
     "best": Preset(
-        "Ours: the bundled model. It trains for longer than `fast`, and learns to abstain on wrong passages.",
-        changed(_FAST, dropout=0.15, distractors=0.12, weight_decay=0.05, batch_size=96, epochs=4),
+        "Ours: the bundled model. Two networks like `fast` train for longer, and learn to abstain on wrong passages.",
+        changed(
+            _FAST,
+            members=2,
+            dropout=0.2,
+            distractors=0.08,
+            learning_rate=0.0025,
+            weight_decay=0.1,
+            batch_size=128,
+            crop_tokens=64,
+            cropped_epochs=10,
+            epochs=12,
+        ),
     ),
 }
 
@@ -113,4 +127,4 @@ def fine_tuning(model: str | os.PathLike[str], **changes: Any) -> Config:
 
     config = read_description(model_folder(model)).settings
     gentle = {"learning_rate": config.learning_rate / 4, "batch_size": 16, "epochs": 3, "max_steps": 0, "seed": 0}
-    return changed(config, **gentle | changes)
+    return changed(config, **gentle | {"cropped_epochs": 0} | changes)

@@ -12,6 +12,7 @@ from preprocess.errors import DamagedFileError, InputError
 from preprocess.files import PathLike, write_bytes
 from preprocess.vectors import Vectors, open_vectors
 from qa.config import Config
+from qa.decoding import Calibration
 
 FORMAT_VERSION = 1
 CONFIG, MODEL, VECTORS = "config.json", "model.safetensors", "vectors.safetensors"
@@ -30,7 +31,7 @@ class StoredModel(NamedTuple):
     config: Config
     vectors: Vectors
     weights: dict[str, np.ndarray]
-    temperature: float
+    calibration: Calibration
     fingerprint: str
 
 
@@ -68,4 +69,4 @@ def read_model(model: PathLike) -> StoredModel:
     vectors = open_vectors(folder / VECTORS)
     if vectors.fingerprint != description.inputs.get("vectors"):
         raise DamagedFileError(f"{folder / VECTORS}: not the vectors that this model was trained with")
-    return StoredModel(description.settings, vectors, weights, notes["temperature"], fingerprint)
+    return StoredModel(description.settings, vectors, weights, Calibration(**notes["calibration"]), fingerprint)

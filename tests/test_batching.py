@@ -1,11 +1,12 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from preprocess.batching import Batcher, Padding, shuffled_batches, sorted_batches
 from preprocess.features import WordFeatures
 from preprocess.tokens import tokenize_pairs
-from preprocess.windows import WINDOW, answer_windows, covering_windows, stitch
+from preprocess.windows import NO_ANSWER, WINDOW, answer_windows, covering_windows, cropped, stitch
 
 
 @given(st.integers(1, 200), st.integers(1, 50))
@@ -43,9 +44,40 @@ def test_buckets_hold_each_window_once_with_little_padding():
     windows["length"] = np.random.default_rng(0).integers(20, 300, 5003)
     shuffled = shuffled_batches(windows, 50, np.random.default_rng(1))
     assert sorted(map(len, shuffled)) == [3] + [50] * 100
-    for batches in shuffled, [windows[indices] for indices in sorted_batches(windows, 8000)]:
+    for batches in shuffled, [windows[indices] for indices in sorted_batches(windows, 8000, 2)]:
         assert sorted(np.concatenate(batches)["example"]) == list(range(5003))
         assert sum(len(b) * b["length"].max() for b in batches) < 1.05 * windows["length"].sum()
+
+
+@pytest.mark.parametrize(
+    ("count", "length", "sizes"), [(32, 700, [8] * 4), (150, 30, [75, 75]), (3, 300, [2, 1]), (3, 30, [3])]
+)
+def test_threads_get_equal_shares_of_a_job_worth_sharing(count, length, sizes):
+    windows = np.zeros(count, WINDOW)
+    windows["length"] = length
+    assert list(map(len, sorted_batches(windows, 11_000, 2))) == sizes
+
+
+def test_one_long_passage_does_not_pad_many_short_ones():
+    windows = np.zeros(300, WINDOW)
+    windows["length"] = [600] + [10] * 299
+    assert max(len(b) * windows["length"][b].max() for b in sorted_batches(windows, 4000, 2)) <= 4000
+
+
+@given(st.integers(1, 12), st.integers(1, 12), st.data())
+def test_crops_are_all_the_stretches_that_hold_the_answer(length, tokens, data):
+    start = data.draw(st.integers(NO_ANSWER, length - 1))
+    end = start if start == NO_ANSWER else data.draw(st.integers(start, length - 1))
+    windows = np.zeros(500, WINDOW)
+    windows[["first", "length", "start", "end"]] = 100, length, start, end
+    size = min(length, max(tokens, end - start + 1))
+    expected = {
+        (100 + shift, size, *((start, end) if start == NO_ANSWER else (start - shift, end - shift)))
+        for shift in range(length - size + 1)
+        if start == NO_ANSWER or shift <= start <= end < shift + size
+    }
+    crops = cropped(windows, tokens, np.random.default_rng(0))
+    assert set(crops[["first", "length", "start", "end"]].tolist()) == expected
 
 
 def test_match_features():

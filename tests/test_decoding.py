@@ -6,8 +6,8 @@ from scipy.special import softmax
 
 from preprocess.squad import Example, Gold
 from preprocess.tokens import tokenize
-from qa.decoding import Passage, SpanDecoder
-from qa.training.validation import fit_temperature
+from qa.decoding import Calibration, Passage, SpanDecoder
+from qa.training.validation import calibrate
 
 
 def passage(text, logits):
@@ -20,9 +20,9 @@ def test_best_span_and_score_match_brute_force(tokens, seed, kind, can_abstain):
     logits = np.random.default_rng(seed).normal(0, 3, (2, tokens))
     spans = [(i, j) for i in range(tokens) for j in range(i, tokens) if kind == "ordered" or j - i < 4]
     chances = softmax(np.array([logits[0, i] + logits[1, j] for i, j in spans] + [0] * can_abstain) / 1.5)[: len(spans)]
-    (answer,) = SpanDecoder(kind, 4, 1.5, can_abstain).answers(passage("x " * tokens, logits), 1)
+    (answer,) = SpanDecoder(kind, 4, Calibration(1.5, 0.9), can_abstain).answers(passage("x " * tokens, logits), 1)
     assert (answer.start // 2, answer.end // 2) == spans[chances.argmax()]
-    assert answer.score == pytest.approx(chances.max(), 1e-4)
+    assert answer.score == pytest.approx(0.9 * chances.max(), 1e-4)
 
 
 def test_swap_flips_a_backward_span():
@@ -38,10 +38,10 @@ def test_top_answers_are_distinct():
     assert [answer.text for answer in answers] == ["red fox", "owl"]
 
 
-def test_temperature_is_recovered():
+def test_calibration_is_recovered():
     random, text = np.random.default_rng(0), "w x y z"
-    logits = random.normal(0, 2, (3000, 2, 4))
+    logits = random.normal(0, 2, (30_000, 2, 4))
     golds = [text.split()[random.choice(4, p=softmax(pair.sum(0) / 2))] for pair in logits]
-    examples = [Example("", "", text, (Gold(gold),)) for gold in golds]
-    fitted = fit_temperature(SpanDecoder(max_answer=1), examples, [passage(text, pair) for pair in logits])
-    assert fitted == pytest.approx(2, abs=0.2)
+    examples = [Example("", "", text, (Gold(gold if random.random() < 0.8 else "other"),)) for gold in golds]
+    fitted = calibrate(SpanDecoder(max_answer=1), examples, [passage(text, pair) for pair in logits])
+    assert fitted == pytest.approx((2, 0.8), rel=0.12)

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from scipy.special import expit, log_softmax, softmax
 
-from qa.layers.attention import AttentionFlow, SelfAttention
+from qa.layers.attention import AttentionFlow, SecondAttention, SelfAttention
 from qa.layers.convolutional import ConvEncoder, Convolution, GatedEncoder, PooledEncoder, QuasiRecurrent
 from qa.layers.dropout import Dropout
 from qa.layers.embedding import Alignment, CategoryEmbedding, CharacterCNN
@@ -13,7 +13,7 @@ from qa.layers.factored import Lookup
 from qa.layers.filtering import Filter
 from qa.layers.highway import Highway
 from qa.layers.masking import mask_logits
-from qa.layers.normalization import EPSILON, BatchNorm
+from qa.layers.normalization import EPSILON, BatchNorm, unit_rms
 from qa.layers.span import Pointer, QuestionPointer, span_loss
 
 D, T, J = 6, 7, 3
@@ -136,6 +136,17 @@ def test_attention_flow(similarity):
     check(flow.project(tf.constant(kernel)), g @ kernel)
     check(flow.scaled(tf.constant(factors)).whole(), g * factors[0])
     check(flow.scaled(tf.constant(factors)).project(tf.constant(kernel)), g * factors[0] @ kernel)
+
+
+def test_second_attention():
+    layer, w = randomised(SecondAttention(D))
+    attended = softmax(X @ w["key"] @ (Q @ w["key"]).T / np.sqrt(D / 2), axis=1) @ Q
+    check(layer(x, q, q_mask), relu(dense(w, "comparison", X * attended) + attended @ w["value"]))
+
+
+def test_unit_rms():
+    check(unit_rms(x), X / np.linalg.norm(X, axis=1, keepdims=True) * np.sqrt(D))
+    assert not unit_rms(0 * x).numpy().any()
 
 
 def test_self_attention():

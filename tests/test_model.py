@@ -83,6 +83,19 @@ def test_the_filtered_model_follows_the_paper(dataset, vectors):
     )
 
 
+def test_members_learn_alone_and_answer_together(dataset, vectors):
+    config = small("best", dropout=0)
+    windows, batcher = windows_and_batcher(config, dataset, vectors)
+    ((shard,),) = Sharder(config, batcher, PADDING, 1, range(1), 1)(0, windows).passes
+    model, batch = build_model(config, vectors.width, SINGLE), tensors(shard)
+    logits, rows = np.array([member(batch) for member in model.members]), np.arange(len(windows))
+    assert not np.allclose(*logits)
+    np.testing.assert_allclose(model(batch), logits.mean(0), rtol=1e-6)
+    log_p = log_softmax(np.pad(logits, [(0, 0)] * 3 + [(0, 1)]), axis=3)  # with the choice to abstain
+    entropy = -(log_p[:, rows, 0, shard["start"]] + log_p[:, rows, 1, shard["end"]]).mean()
+    assert model.loss(batch, batch["seed"]).numpy() == pytest.approx(entropy, 1e-5)
+
+
 def test_millers_loss_adds_unsquared_norms(dataset, vectors):
     config = small("conv", dropout=0, norm_penalty=0.01)
     windows, batcher = windows_and_batcher(config, dataset, vectors)

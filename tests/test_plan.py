@@ -29,6 +29,14 @@ def test_each_epoch_has_every_example_in_a_new_order(dataset):
     assert [windows["example"].tolist() for _, windows in schedule.batches(5)] == steps[5:]
 
 
+def test_only_the_first_epochs_are_cropped(dataset):
+    schedule = plan(small("baseline", epochs=2, cropped_epochs=1, crop_tokens=20, batch_size=60), dataset)
+    first, second = (np.sort(windows, order="example") for _, windows in schedule.batches(0))
+    assert set(first["length"]) == {20}
+    assert second.tolist() == schedule.windows.tolist()
+    assert (first["first"] + first["start"] == second["first"] + second["start"]).all()
+
+
 def test_late_answers_are_counted_or_kept(dataset):
     clipped = plan(small("baseline", max_context=40), dataset)
     late = {example.id for example, (_, end) in zip(dataset.examples, dataset.spans, strict=True) if end >= 40}

@@ -39,7 +39,7 @@ def explain(folder: str, question: str, context: str) -> dict[str, Any]:
     batch = reader.scorers[0].batcher(corpus)(window, Padding())
     reading = model.read({name: ops.convert_to_tensor(array) for name, array in batch.items()})
     to_question, to_context = (np.asarray(a)[0] for a in (reading.flow.to_question, reading.flow.to_context))
-    probabilities = softmax(passage.logits / stored.temperature, axis=1)
+    probabilities = softmax(passage.logits / stored.calibration.temperature, axis=1)
     strength = None if reading.relevancy is None else np.abs(np.asarray(reading.relevancy)[0, :, 0])
     tokens = [
         {

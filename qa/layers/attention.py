@@ -54,6 +54,23 @@ class AttentionFlow(Layer):
         return Flow(context, question, to_question, product, scales, to_context)
 
 
+class SecondAttention(Layer):
+    """Another look at the question, from passage states that have already been modelled."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.key = self.weight(width, -(-width // 2))  # for both sides, so that like states attend from the start
+        self.value = self.weight(width, width)
+        self.comparison = Dense(width, width)
+
+    def call(self, context: Tensor, question: Tensor, question_mask: Tensor) -> Tensor:
+        keys = project(project(question, self.key), ops.transpose(self.key))  # J rows, not T
+        scores = similarities(context, keys * self.key.shape[1] ** -0.5)  # B, T, J
+        attention = masked_softmax(scores, ops.expand_dims(question_mask, 1))
+        compared = self.comparison(context * ops.matmul(attention, question))
+        return ops.relu(compared + ops.matmul(attention, project(question, self.value)))
+
+
 class SelfAttention(Layer):
     """One scaled dot-product head over the passage, half as wide as its input."""
 

@@ -1,4 +1,4 @@
-"""Batch normalisation that is blind to padding and spans all replicas."""
+"""Normalisation of each token, and batch normalisation that is blind to padding and spans all replicas."""
 
 from keras import ops
 
@@ -6,6 +6,11 @@ from qa.backend import Tensor, sum_over_replicas
 from qa.layers.base import Layer
 
 EPSILON = 1e-3
+
+
+def unit_rms(x: Tensor) -> Tensor:
+    """Each vector scaled to a root mean square of 1."""
+    return x * ops.rsqrt(ops.mean(ops.square(x), -1, keepdims=True) + 1e-6)
 
 
 class BatchNorm(Layer):

@@ -19,14 +19,14 @@ from preprocess.files import PathLike, text_hash
 from preprocess.squad import write_predictions
 from qa.backend import PADDING
 from qa.config import Config, Runtime, changed
-from qa.decoding import SpanDecoder
+from qa.decoding import Calibration, SpanDecoder
 from qa.reader import Reader, load, make_batcher, make_scorer
 from qa.training.inputs import Inputs, Sources, load_inputs
 from qa.training.interruption import Interrupted, deferred_signals
 from qa.training.plan import Sharder, Step
 from qa.training.run_folder import DEV_PREDICTION, Progress, RunFolder
 from qa.training.step import Stepper, make_stepper
-from qa.training.validation import fit_temperature, read_examples_with, scores
+from qa.training.validation import calibrate, read_examples_with, scores
 
 _TRAINING_SAMPLE = 400
 
@@ -138,8 +138,8 @@ class _Training:
             return
         inputs, progress, config = self.inputs, self.progress, self.config
         weights = self._finite(self.stepper.model_arrays())
-        temperature = inputs.start.temperature if inputs.start else 1.0
-        decoder = SpanDecoder("bounded", config.max_answer, temperature, config.distractors > 0)
+        calibration = inputs.start.calibration if inputs.start else Calibration()
+        decoder = SpanDecoder("bounded", config.max_answer, calibration, config.distractors > 0)
         reader = Reader([make_scorer(config, inputs.vectors, weights, self.runtime)], decoder)
         chosen = np.random.default_rng(0).permutation(self.plan.windows["example"])[:_TRAINING_SAMPLE]
         sample = [inputs.dataset.examples[index] for index in chosen]
@@ -155,7 +155,7 @@ class _Training:
         }
         self.progress.history.append(record)
         if progress.best() is record:
-            self.folder.write_model(weights, fit_temperature(decoder, inputs.validation, passages), progress.step)
+            self.folder.write_model(weights, calibrate(decoder, inputs.validation, passages), progress.step)
         record["seconds"] = round(time.monotonic() - self.clock_zero, 1)
         progress.loss_sum, progress.examples, progress.training_seconds = 0.0, 0, 0.0
         self._checkpoint()

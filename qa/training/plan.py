@@ -8,7 +8,7 @@ import numpy as np
 
 from preprocess.batching import Batch, Batcher, Padding, shuffled_batches
 from preprocess.dataset import Dataset
-from preprocess.windows import answer_windows, covering_windows
+from preprocess.windows import answer_windows, covering_windows, cropped
 from qa.config import Config
 
 _MAX_PASS_TOKENS = 32_000  # a longer batch is taken in several passes, which bounds memory
@@ -52,7 +52,10 @@ class Plan:
         for epoch in range(first_step // self.steps_per_epoch, -(-self.total_steps // self.steps_per_epoch)):
             random = np.random.default_rng([self.config.seed, epoch])
             distractors = random.permutation(self._distractors)[: self._distractors_per_epoch]
-            batches = shuffled_batches(np.concatenate([self.windows, distractors]), self.config.batch_size, random)
+            chosen = np.concatenate([self.windows, distractors])
+            if epoch < self.config.cropped_epochs:
+                chosen = cropped(chosen, self.config.crop_tokens, random)
+            batches = shuffled_batches(chosen, self.config.batch_size, random)
             for step, windows in enumerate(batches, epoch * self.steps_per_epoch):
                 if first_step <= step < self.total_steps:
                     yield step, windows

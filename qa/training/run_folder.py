@@ -17,6 +17,7 @@ from preprocess.errors import DamagedFileError, InputError
 from preprocess.files import PARTIAL_SUFFIX, replacing, write_bytes
 from preprocess.vectors import Vectors
 from qa.config import changed
+from qa.decoding import Calibration
 from qa.storage import CONFIG, MODEL, VECTORS, Description, read_description, write_description
 
 CHECKPOINT, METRICS, LEFT_OUT, EVENTS = "checkpoint.safetensors", "metrics.jsonl", "left-out.jsonl", "tensorboard"
@@ -80,8 +81,8 @@ class RunFolder:
     def write_checkpoint(self, state: Mapping[str, np.ndarray], progress: Progress) -> None:
         write_arrays(self.path / CHECKPOINT, state, msgspec.to_builtins(progress))
 
-    def write_model(self, weights: Mapping[str, np.ndarray], temperature: float, step: int) -> None:
-        write_arrays(self.path / MODEL, weights, {"temperature": temperature, "step": step})
+    def write_model(self, weights: Mapping[str, np.ndarray], calibration: Calibration, step: int) -> None:
+        write_arrays(self.path / MODEL, weights, {"calibration": calibration._asdict(), "step": step})
 
     def write_logs(self, history: list[dict[str, Any]]) -> None:
         """Write both logs whole from the history, so that resuming never repeats or loses a record."""

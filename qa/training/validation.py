@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from preprocess.squad import Example
-from qa.decoding import Passage, SpanDecoder
+from qa.decoding import Calibration, Passage, SpanDecoder
 from qa.metrics import evaluate, score_answer
 from qa.reader import Reader
 
 _FEWEST_FOR_CALIBRATION = 200
-_TEMPERATURES = (0.5, 4.0)
+_TEMPERATURES, _CEILINGS = (0.5, 4.0), (0.1, 1.0)
 
 
 def read_examples_with(reader: Reader, examples: Sequence[Example]) -> tuple[list[Passage], dict[str, str]]:
@@ -25,12 +25,12 @@ def scores(name: str, examples: Sequence[Example], predictions: dict[str, str]) 
     return {f"{name}_em": result["exact_match"], f"{name}_f1": result["f1"]}
 
 
-def fit_temperature(decoder: SpanDecoder, examples: Sequence[Example], passages: Sequence[Passage]) -> float:
-    """The temperature under which the top answer's score best predicts an exact match, by log loss."""
+def calibrate(decoder: SpanDecoder, examples: Sequence[Example], passages: Sequence[Passage]) -> Calibration:
+    """The calibration under which the top answer's score best predicts an exact match, by squared error."""
     from scipy.optimize import minimize_scalar
 
     if len(examples) < _FEWEST_FOR_CALIBRATION:
-        return decoder.temperature
+        return decoder.calibration
     logits, right = [], []
     for example, passage in zip(examples, passages, strict=True):
         first, last, logit = next(decoder.spans(passage.logits))
@@ -39,11 +39,13 @@ def fit_temperature(decoder: SpanDecoder, examples: Sequence[Example], passages:
             score_answer(passage.text[passage.starts[first] : passage.ends[last]], [example.answers[0].text])[0]
         )
 
-    def log_loss(temperature: float) -> float:
-        trial = decoder._replace(temperature=temperature)
+    def fit(temperature: float) -> tuple[float, Calibration]:
+        trial = decoder._replace(calibration=Calibration(temperature))
         predicted = np.array(
             [trial.probability(logit, trial.log_total(p.logits)) for logit, p in zip(logits, passages, strict=True)]
         )
-        return -np.log(np.where(right, predicted, 1 - predicted) + 1e-6).mean()
+        ceiling = float(np.clip(predicted @ right / (predicted @ predicted + 1e-12), *_CEILINGS))
+        return np.square(ceiling * predicted - right).mean(), Calibration(temperature, round(ceiling, 3))
 
-    return round(float(minimize_scalar(log_loss, bounds=_TEMPERATURES, options={"xatol": 0.02}).x), 3)
+    best = minimize_scalar(lambda temperature: fit(temperature)[0], bounds=_TEMPERATURES, options={"xatol": 0.02})
+    return fit(round(float(best.x), 3))[1]
