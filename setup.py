@@ -16,6 +16,7 @@ setup(
         "absl-py>=2.1",
         "filelock>=3.15",
         "keras>=3.16,<4",
+        "llvmlite",
         "msgspec>=0.19",
         "nltk>=3.10.4",
         "numba>=0.62",

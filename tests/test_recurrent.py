@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from qa.layers.packed_product import multiply, pack
 from qa.layers.recurrent import BiLSTM
 
 
@@ -32,6 +33,18 @@ def test_outputs_and_gradients_match_keras(lengths, steps, units, scale):
     layer.kernel = "keras"
     for mine, stock in zip(ours, outputs_and_gradients(layer, x, mask, upstream), strict=True):
         np.testing.assert_allclose(mine, stock, atol=1e-5 * scale, rtol=1e-4)
+
+
+@pytest.mark.parametrize("width", [1, 15, 16, 17, 64, 65, 100])
+def test_packed_product_fills_its_rows_and_no_others(width):
+    random = np.random.default_rng(width)
+    matrix = random.normal(size=(7, width)).astype(np.float32)
+    for rows in range(1, 10):
+        left = random.normal(size=(rows, 7)).astype(np.float32)
+        panels, result = pack(matrix, rows + 4)
+        multiply(left, panels, result)
+        np.testing.assert_allclose(result[:rows, :width], left.astype(float) @ matrix, atol=1e-5)
+        assert not result[rows:].any()
 
 
 def test_a_nan_is_not_hidden():

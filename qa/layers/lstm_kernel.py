@@ -12,6 +12,8 @@ import math
 import numba
 import numpy as np
 
+from qa.layers.packed_product import multiply, pack
+
 _compile = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 _ONE, _HALF, _SATURATION = np.float32(1), np.float32(0.5), np.float32(9)
 _P = tuple(map(np.float32, (1512, 277200, 8648640)))
@@ -99,6 +101,7 @@ def _forward(
     rows, steps, units = states.shape
     by_gate = gates.reshape(len(gates), 4, units)
     state, cell = np.zeros((rows, units), np.float32), np.zeros((rows, units), np.float32)
+    panels, recurrent = pack(kernel, rows)
     slope = np.empty(4 * units, np.float32)  # sigmoid(x) = (1 + tanh(x / 2)) / 2, so one loop does all gates
     for k in range(4 * units):
         slope[k] = _ONE if k // units == 2 else _HALF
@@ -111,12 +114,12 @@ def _forward(
     for step in range(lengths[order[0]]):
         while lengths[order[running - 1]] <= step:
             running -= 1
-        np.dot(state[:running], kernel, gates[first : first + running])
+        multiply(state[:running], panels, recurrent)
         for rank in range(running):
             row, slot = order[rank], first + rank
             position = lengths[row] - 1 - step if reverse else step
             for k in range(4 * units):
-                gates[slot, k] = slope[k] * (gates[slot, k] + inputs[row, position, k] + bias[k])
+                gates[slot, k] = slope[k] * (recurrent[rank, k] + inputs[row, position, k] + bias[k])
             for k in range(4 * units):
                 gates[slot, k] = slope[k] * _tanh(gates[slot, k]) + (_ONE - slope[k])
             for k in range(units):
@@ -151,7 +154,8 @@ def _backward(
         d_bias[k] = 0
     d_gates = np.empty((rows, 4 * units), np.float32)
     by_gate, d_by_gate = gates.reshape(len(gates), 4, units), d_gates.reshape(rows, 4, units)
-    d_state, d_cell = np.zeros((rows, units), np.float32), np.zeros((rows, units), np.float32)
+    panels, d_state = pack(transposed_kernel, rows)
+    d_cell = np.zeros((rows, units), np.float32)
 
     running, first = 0, tokens
     for step in range(lengths[order[0]] - 1, -1, -1):
@@ -182,4 +186,4 @@ def _backward(
             for k in range(4 * units):
                 d_inputs[row, position, k] = d_gates[rank, k]
                 d_bias[k] += d_gates[rank, k]
-        np.dot(d_gates[:running], transposed_kernel, d_state[:running])
+        multiply(d_gates[:running], panels, d_state)
