@@ -155,14 +155,15 @@ class BiDAF(Network):
         return self.word_projection(drop(words)) if self.config.residual else words
 
     def _sequences(self, words: Tensor, inputs: Inputs) -> tuple[Any, Any]:
-        x, q = Lookup(words, inputs["context"]), Lookup(words, inputs["question"])
+        # The questions have fewer tokens than the batch has distinct words, so they gain nothing as a Lookup.
+        x, q = Lookup(words, inputs["context"]), Lookup(words, inputs["question"]).whole()
         if not self.config.word_features:
             return x, q
         return (
             x.whole()
             + self.context_matches(ops.cast(inputs["context_features"], words.dtype))
-            + self.alignment(words, x.rows, q.rows),
-            q.whole() + self.question_matches(ops.cast(inputs["question_features"], words.dtype)),
+            + self.alignment(words, inputs["context"], inputs["question"]),
+            q + self.question_matches(ops.cast(inputs["question_features"], words.dtype)),
         )
 
     def _norm(self, stream: int, mask: Tensor, inputs: Inputs, training: bool) -> Any:
