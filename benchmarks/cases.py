@@ -23,6 +23,7 @@ from qa.training.plan import Plan
 Rounds = dict[Setup, list[tuple[float, Any]]]
 PLAIN = Setup("plain")
 _BERT_QUESTIONS = 256  # in each round
+_SHARED_MEMORY_TOKENS = 50_000  # a peer can keep 8 GB after a larger batch, so then only one is alive at a time
 
 
 class Bench:
@@ -158,10 +159,21 @@ def shapes(bench: Bench) -> None:
                 ("Training", "examples/s", ("train", bench.files, changed(config, batch_size=size), [windows] * steps)),
                 ("Predicting", "questions/s", ("predict", bench.files, config, pairs, size)),
             ]:
-                speeds = rates(bench.race(bench.field, *job), size * steps)
-                peer = max(bench.field[1:], key=speeds.__getitem__)
-                row(f"{task}, {size} x {tokens} tokens", speeds[bench.ours], str(peer), speeds[peer], unit)
+                contests = _contests(bench, job, size * steps, one_by_one=tokens * size > _SHARED_MEMORY_TOKENS)
+                ours, peer, theirs = min(contests, key=lambda contest: contest[0] / contest[2])
+                row(f"{task}, {size} x {tokens} tokens", ours, str(peer), theirs, unit)
     bench.dismiss()
+
+
+def _contests(
+    bench: Bench, job: tuple[Any, ...], amount: int, one_by_one: bool
+) -> Iterator[tuple[float, Setup, float]]:
+    """Each peer and its rate, after ours in the same race."""
+    for peers in [[peer] for peer in bench.field[1:]] if one_by_one else [bench.field[1:]]:
+        if one_by_one:
+            bench.dismiss(keep=[bench.ours, bench.ours._replace(framework="our reader")])
+        speeds = rates(bench.race([bench.ours, *peers], *job), amount)
+        yield from ((speeds[bench.ours], peer, speeds[peer]) for peer in peers)
 
 
 def bundled(bench: Bench) -> None:
