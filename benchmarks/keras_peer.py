@@ -13,8 +13,7 @@ class StockModel(keras.Model):
         super().__init__()
         self.position_weights = self.add_weight((config.max_question,), "ones")
         self.encoder, self.modelling = (
-            layers.Bidirectional(layers.LSTM(config.hidden, return_sequences=True, dropout=config.dropout))
-            for _ in range(2)
+            layers.Bidirectional(layers.LSTM(config.hidden, return_sequences=True)) for _ in range(2)
         )
         self.bilinear = layers.Dense(2 * config.hidden, use_bias=False)
         self.dropout = layers.SpatialDropout1D(config.dropout)
@@ -27,11 +26,12 @@ class StockModel(keras.Model):
         relevancy = ops.einsum("btj,bj->bt", cosines, self.position_weights * real / ops.sum(real, 1, keepdims=True))
         h = self.encoder(x * relevancy[..., None], mask=context_mask, training=training)
         u = self.encoder(q, mask=question_mask, training=training)
+        h, u = self.dropout(h, training=training), self.dropout(u, training=training)
         scores = ops.where(question_mask[:, None], ops.einsum("btd,bjd->btj", h, self.bilinear(u)), -1e30)
         attended = ops.matmul(ops.softmax(scores), u)
         summary = ops.matmul(ops.softmax(ops.where(context_mask, ops.max(scores, -1), -1e30))[:, None], h)
         g = ops.concatenate([h, attended, h * attended, h * summary], -1)
-        m = self.modelling(g, mask=context_mask, training=training)
+        m = self.dropout(self.modelling(g, mask=context_mask, training=training), training=training)
         logits = self.pointer(self.dropout(ops.concatenate([g, m], -1), training=training))
         return ops.where(context_mask[:, None], ops.transpose(logits, (0, 2, 1)), -1e30)
 

@@ -36,9 +36,9 @@ class Peer(nn.Module):
         if self.config.encoder == "lstm":
             cosines = functional.normalize(x, dim=-1) @ functional.normalize(q, dim=-1).mT
             weights = self.position_weights[: q.shape[1]] * question_mask / question_mask.sum(1, keepdim=True)
-            h, u = self.encoder(self._drop(x * (cosines @ weights[..., None])))[0], self.encoder(self._drop(q))[0]
+            h, u = self._drop(self.encoder(x * (cosines @ weights[..., None]))[0]), self._drop(self.encoder(q)[0])
             g = self._flow(h, u, h @ self.bilinear(u).mT, context_mask, question_mask)
-            m = self.modelling(self._drop(g))[0]
+            m = self._drop(self.modelling(g)[0])
             logits = self.pointers[0](self._drop(g)) + self.pointers[1](self._drop(m))
         else:
             h, u = self._convolve(x, context_mask, self.norms[0]), self._convolve(q, question_mask, self.norms[1])

@@ -60,7 +60,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     # Regularisation
     dropout: Annotated[Share, "Dropout rate."] = 0.2
-    dropout_at: Annotated[Literal["inputs", "outputs"], "Drop each layer's inputs, or its outputs."] = "inputs"
+    dropout_at: Annotated[Literal["inputs", "outputs"], "Drop each layer's inputs, or its outputs."] = "outputs"
     dropout_mask: Annotated[Literal["sequence", "element"], "Draw one mask a sequence, or one a token."] = "sequence"
     norm_penalty: Annotated[Amount, "Weight in the loss of the sum of the weights' (unsquared) norms."] = 0.0
     distractors: Annotated[Share, "Share of questions also paired, each epoch, with a passage that has no answer."] = (

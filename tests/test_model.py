@@ -20,7 +20,7 @@ from qa.training.step import make_stepper
 
 VARIANTS = {name: small(name) for name in PRESETS} | {
     "as the authors coded it": small(
-        "filtered", filter="sum", shared_encoder=False, dropout_at="outputs", dropout_mask="element"
+        "filtered", filter="sum", shared_encoder=False, dropout_at="inputs", dropout_mask="element"
     )
 }
 
