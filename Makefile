@@ -19,7 +19,7 @@ test: .venv/.installed-test
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-results: .venv/.installed
+results: .venv/.installed-report
 	$(BIN)/python -m scripts.results $(ARGS)
 
 $(BIN)/python:

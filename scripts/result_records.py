@@ -1,0 +1,55 @@
+"""What results/ keeps of a run: its settings, its metrics, and its score on each dev question, without ids or text."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from preprocess.squad import Example
+from qa.config import Config
+from qa.metrics import score_questions
+from qa.reader import load
+from qa.training.run_folder import METRICS, Progress
+
+_SETTINGS, _DEV_SCORES = "config.json", "dev-scores.json"
+
+
+class Record(NamedTuple):
+    config: Config
+    history: list[dict[str, Any]]
+    hardware: str
+    dev: np.ndarray  # [questions, 2]: EM and F1 in percent, with the bounded decoder
+    dev_as_published: np.ndarray  # the same with the paper's decoder
+
+    @property
+    def validation(self) -> np.ndarray:
+        best = Progress(history=self.history).best()
+        return np.array([best["validation_em"], best["validation_f1"]])
+
+
+def write_record(run: Path, folder: Path, dev: Sequence[Example], hardware: str) -> None:
+    reader = load(run)
+    passages = list(reader.read((example.question, example.context) for example in dev))
+    scores = {}
+    for kind in "bounded", "swap" if reader.scorers[0].config.encoder == "lstm" else "ordered":
+        decoder = reader.decoder._replace(kind=kind)
+        answers = {e.id: decoder.answers(passage, 1)[0].text for e, passage in zip(dev, passages, strict=True)}
+        matches, overlaps = zip(*score_questions(dev, answers), strict=True)
+        scores[kind] = {"em": list(map(int, matches)), "f1": [round(f1, 4) if f1 % 1 else int(f1) for f1 in overlaps]}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in _SETTINGS, METRICS:
+        shutil.copyfile(run / name, folder / name)
+    content = {"hardware": hardware, "decoders": scores}
+    (folder / _DEV_SCORES).write_text(json.dumps(content, separators=(",", ":")) + "\n")
+
+
+def read_record(folder: Path) -> Record:
+    config = msgspec.convert(json.loads((folder / _SETTINGS).read_text())["settings"], Config)
+    history = [json.loads(line) for line in (folder / METRICS).read_text().splitlines()]
+    dev = json.loads((folder / _DEV_SCORES).read_text())
+    bounded, own = (100 * np.array([scores["em"], scores["f1"]], float).T for scores in dev["decoders"].values())
+    return Record(config, history, dev["hardware"], bounded, own)

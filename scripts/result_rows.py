@@ -1,0 +1,52 @@
+"""The rows of the table in docs/results.md: what each one trains, and the score that its paper printed."""
+
+from typing import Any, NamedTuple
+
+from qa.config import Config
+from qa.presets import preset
+
+
+class Row(NamedTuple):
+    preset: str
+    changes: dict[str, Any]
+    published: str = ""  # EM / F1: He et al.'s "Val" column, or Miller's dev score
+    seeds: tuple[int, ...] = (0,)
+
+    def config(self, seed: int) -> Config:
+        return preset(self.preset, **self.changes, seed=seed)
+
+    def flags(self) -> dict[str, str]:
+        return {name: f"--no{name}" if value is False else f"--{name}={value}" for name, value in self.changes.items()}
+
+
+_SHORT, _SMALL_VECTORS = {"epochs": 2}, {"vectors": "glove.6B.100d"}
+
+ROWS = {
+    "baseline": Row("baseline", {}, "43.1 / 57.2"),
+    "filtered": Row("filtered", {}, "47.2 / 61.8"),
+    "baseline-short": Row("baseline", _SHORT, seeds=(0, 1, 2)),
+    "filtered-short": Row("filtered", _SHORT, seeds=(0, 1, 2)),
+    "baseline-separate": Row("baseline", _SHORT | {"shared_encoder": False}),
+    "baseline-inputs": Row("baseline", _SHORT | {"dropout_at": "inputs"}),
+    "filtered-inputs": Row("filtered", _SHORT | {"dropout_at": "inputs"}),
+    "filtered-sum": Row("filtered", _SHORT | {"filter": "sum"}),
+    "filtered_max": Row("filtered_max", _SHORT),
+    "hidden150": Row("hidden150", _SHORT, "29.3 / 46.2"),
+    "hidden150_filtered": Row("hidden150_filtered", _SHORT, "44.3 / 59.2"),
+    "glove300": Row("glove300", _SHORT, "38.6 / 52.1"),
+    "end_lstm": Row("end_lstm", _SHORT, "35.2 / 51.5"),
+    "bidaf": Row("bidaf", _SHORT),
+    "conv": Row("conv", _SMALL_VECTORS, "1.2 / 13.4 (dev)"),
+    "conv-short": Row("conv", _SMALL_VECTORS | _SHORT),
+    "conv_multiwidth": Row("conv_multiwidth", _SMALL_VECTORS | _SHORT),
+    "conv_pooled": Row("conv_pooled", _SMALL_VECTORS | _SHORT),
+    "qrnn": Row("qrnn", _SMALL_VECTORS | _SHORT),
+    "conv_deep": Row("conv_deep", {}),
+    "fast": Row("fast", {}, seeds=(0, 1)),
+    "best": Row("best", {}),
+}
+
+
+def run_name(row: str, seed: int) -> str:
+    """The run's folder, under both runs/ and results/."""
+    return f"{row}-seed{seed}"

@@ -1,0 +1,59 @@
+"""The published results: their records, and the tables made from them."""
+
+import numpy as np
+import pytest
+from support import ROOT, SAMPLE_TEST
+
+from preprocess.squad import read_predictions, read_scorable
+from qa.metrics import evaluate
+from qa.presets import PRESETS
+from scripts.result_records import Record, read_record, write_record
+from scripts.result_rows import ROWS, run_name
+from scripts.result_tables import read_records, with_tables
+
+
+def test_every_preset_has_a_row():
+    assert {row.preset for row in ROWS.values()} == set(PRESETS)
+
+
+def test_records_are_of_todays_presets():
+    expected = {run_name(name, seed): row.config(seed) for name, row in ROWS.items() for seed in row.seeds}
+    for folder in (ROOT / "results").iterdir():
+        record = read_record(folder)
+        assert record.config == expected[folder.name], folder.name
+        assert record.history[-1]["epoch"] == record.config.epochs
+        assert record.dev.shape == (10_570, 2)
+
+
+def test_the_page_shows_the_records():
+    page = (ROOT / "docs" / "results.md").read_text("utf-8")
+    assert with_tables(page, read_records(ROOT / "results")) == page
+
+
+def test_a_record_keeps_the_score_and_no_text(trained, tmp_path):
+    examples = read_scorable(SAMPLE_TEST)
+    write_record(trained, tmp_path, examples, "a laptop")
+    official = evaluate(examples, read_predictions(trained / "dev-prediction.json"))
+    assert read_record(tmp_path).dev.mean(0) == pytest.approx([official["exact_match"], official["f1"]], abs=0.01)
+    kept = "".join(path.read_text() for path in tmp_path.iterdir())
+    assert not any(example.question in kept or f'"{example.id}"' in kept for example in examples)
+
+
+def test_tables_give_means_spreads_and_paired_gains():
+    def run(name, seed, validation_f1, dev_f1):
+        history = [
+            {"epoch": 1.0, "validation_em": 30, "validation_f1": validation_f1, "seconds": 1},
+            {"epoch": 2.0, "validation_em": 99, "validation_f1": 0, "seconds": 90},
+        ]
+        dev = np.array([[100, dev_f1], [0, dev_f1]])
+        return Record(ROWS[name].config(seed), history, "CPU", dev, dev / 2)
+
+    records = {name: [] for name in ROWS}
+    records["baseline-short"] = [run("baseline-short", seed, 50 + 2 * seed, 60 + seed) for seed in range(3)]
+    records["filtered-short"] = [run("filtered-short", 0, 51, 57), run("filtered-short", 2, 57, 61)]
+    page = with_tables("Before\n| Run |\n|---|\n| old |\n\nBetween\n| With the filter |\n\nAfter", records)
+    scores = "30.0 / 52.0 ± 2.0 | 50.0 / 61.0 ± 1.0 | 25.0 / 30.5 ± 0.5"
+    assert f"| `baseline` |  | {scores} | 2 | 0, 1, 2 | glove.6B.100d | CPU | 1.5 |" in page
+    assert page.endswith("| `filtered` | 2 | 0, 2 | +2.0 ± 1.4 | -2.0 ± 1.4 | -2.0 to -2.0 |\n\nAfter")
+    assert "| `filtered --filter=sum` |  | not measured |" in page
+    assert "old" not in page
