@@ -72,7 +72,7 @@ def test_the_filtered_model_follows_the_paper(dataset, vectors):
         return stack.blocks[0].stock(values[None])[0].numpy()
 
     x, q = batch["vectors"][batch["context"][0]], batch["vectors"][batch["question"][0]]
-    r = (x @ q.T / np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(q, axis=1))).mean(1, keepdims=True)
+    r = 3 * (x @ q.T / np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(q, axis=1))).mean(1, keepdims=True)
     h, u = bilstm(model.encoder, r * x), bilstm(model.encoder, q)
     s = h @ w["attention.similarity.kernel"] @ u.T
     attended = softmax(s, axis=1) @ u

@@ -1,11 +1,14 @@
 """The filtering layer (He, Sun and Chen, section 2.2)."""
 
-from keras import ops
+from keras import initializers, ops
 
 from qa.backend import Tensor
 from qa.layers.base import Layer
 from qa.layers.factored import Lookup
 from qa.layers.masking import mask_logits, similarities
+
+# Mean cosines are well under 1, so weights of 1 would shrink the passage beside the question, which shares its encoder.
+_MEAN_START = initializers.Constant(3.0)
 
 
 class Filter(Layer):
@@ -15,7 +18,8 @@ class Filter(Layer):
         super().__init__()
         self.pooling = pooling
         if pooling != "max":
-            self.position_weights = self.weight(max_question, start="ones" if pooling == "mean" else "glorot_uniform")
+            start = _MEAN_START if pooling == "mean" else "glorot_uniform"
+            self.position_weights = self.weight(max_question, start=start)
 
     def call(self, words: Tensor, context: Tensor, question: Tensor) -> Tensor:
         """[U, E] vectors, and [B, T] and [B, J] rows of them, to [B, T, 1]."""
