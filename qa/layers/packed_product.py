@@ -10,10 +10,11 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-_COLUMNS = 16  # of a panel. Four rows of it fit in registers, and keep the multipliers busy.
+# A panel is two vector registers wide. Four rows of it make eight running sums, which keep the multipliers busy.
+_COLUMNS = 32 if "+avx512f" in codegen.get_host_cpu_features() else 16
 
 
 @numba.njit
