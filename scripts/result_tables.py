@@ -15,7 +15,6 @@ Records = Mapping[str, Sequence[Record]]  # each row's recorded seeds
 _WITHOUT_AND_WITH_FILTER = [
     ("baseline", "filtered"),
     ("baseline-short", "filtered-short"),
-    ("baseline-inputs", "filtered-inputs"),
     ("baseline-short", "filtered-sum"),
     ("baseline-short", "filtered_max"),
     ("hidden150", "hidden150_filtered"),
