@@ -48,10 +48,8 @@ def call_numpy(function: Callable[..., Any], inputs: Sequence[Tensor], shapes: S
     if IS_JAX:  # its callbacks fill the thread pool and then wait, for ever, on copies that need that pool
         raise InputError("lstm_kernel=ours needs TensorFlow; with JAX, use auto or keras")
     outputs = tf.numpy_function(function, inputs, [tf.float32] * len(shapes), stateful=False)
-    outputs = tf.nest.flatten(outputs)
-    for output, shape in zip(outputs, shapes, strict=True):
-        output.set_shape(shape)
-    return outputs
+    # Unlike set_shape, this is part of the graph. Its optimiser logs an error for each softmax of unknown rank.
+    return [tf.ensure_shape(output, shape) for output, shape in zip(tf.nest.flatten(outputs), shapes, strict=True)]
 
 
 def uniform(shape: Shape, seed: Tensor, draw: int) -> Tensor:

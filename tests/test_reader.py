@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SAMPLE_TEST, SINGLE
+from support import SAMPLE_TEST, SINGLE, finish, start_python
 
 import qa
 from preprocess.squad import read_examples
@@ -51,6 +51,13 @@ def test_words_unseen_in_training_get_their_vectors(reader):
 def test_the_bundled_model_reads_new_text(bundled):
     answers = bundled.answer_many(PAIRS)
     assert evaluate(EXAMPLES, {e.id: answer.text for e, answer in zip(EXAMPLES, answers, strict=True)})["f1"] > 70
+
+
+def test_an_untuned_program_gets_no_complaints_about_the_graph():
+    program = "import qa; print(qa.load().answer('Who rang the bell?', 'At noon, Ada rang the bell.').text)"
+    out, err = finish(start_python("-c", program, TF_CPP_MIN_LOG_LEVEL="0"))
+    assert out == "Ada\n"
+    assert "op_level_cost_estimator" not in err
 
 
 def test_a_long_passage_is_read_to_its_end(bundled):
