@@ -49,23 +49,13 @@ def forward(
 
 
 def backward(
-    upstream: np.ndarray,
-    kernel: np.ndarray,
-    lengths: np.ndarray,
-    states: np.ndarray,
-    *record: np.ndarray,
-    reverse: bool,
+    upstream: np.ndarray, kernel: np.ndarray, lengths: np.ndarray, *record: np.ndarray, reverse: bool
 ) -> tuple[np.ndarray, ...]:
-    """The gradients of the projected inputs, the recurrent kernel and the bias."""
+    """The gradients of the projected inputs and the bias."""
     rows, steps, units = upstream.shape
     d_inputs, d_bias = _empty(rows, steps, 4 * units), _empty(4 * units)
     _backward(*map(_plain, (upstream, kernel.T, lengths, *record)), _longest_first(lengths), reverse, d_inputs, d_bias)
-    # Each state meets the next step's gradient. One product over the rows laid end to end
-    # also pairs the edges of neighbouring rows, so those pairs are taken out again.
-    earlier, later = (slice(1, None), slice(-1)) if reverse else (slice(-1), slice(1, None))
-    last, first = (0, -1) if reverse else (-1, 0)
-    d_kernel = states.reshape(-1, units)[earlier].T @ d_inputs.reshape(-1, 4 * units)[later]
-    return d_inputs, d_kernel - states[earlier, last].T @ d_inputs[later, first], d_bias
+    return d_inputs, d_bias
 
 
 def _longest_first(lengths: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ class BiLSTM(Layer):
         lengths = ops.sum(ops.cast(mask, "int32"), axis=1)
         directions = []
         for reverse, cell in enumerate(self._cells()):
-            inputs = ops.cast(project(x, cell.kernel), "float32")
+            inputs = project(x, cell.kernel)
             kernel, bias = (ops.reshape(w, w.shape) for w in (cell.recurrent_kernel, cell.bias))  # as plain tensors
             directions.append(_recur(inputs, kernel, bias, lengths, bool(reverse), training))
         return ops.cast(ops.concatenate(directions, -1), x.dtype)
@@ -51,18 +51,29 @@ def _recur(inputs: Tensor, kernel: Tensor, bias: Tensor, lengths: Tensor, revers
     states_shape = (None, None, units)
     forward = partial(lstm_kernel.forward, reverse=reverse, tape=training)
     if not training:
-        return call_numpy(forward, [inputs, kernel, bias, lengths], [states_shape])[0]
+        return call_numpy(forward, [ops.cast(inputs, "float32"), kernel, bias, lengths], [states_shape])[0]
 
     @ops.custom_gradient
     def differentiable(inputs: Tensor, kernel: Tensor, bias: Tensor, lengths: Tensor) -> tuple[Tensor, Any]:
         shapes = [states_shape, (None, 4 * units), (None, units)]
-        states, *tape = call_numpy(forward, [inputs, kernel, bias, lengths], shapes)
-        wanted = [(None, None, 4 * units), (units, 4 * units), (4 * units,)]
+        states, *tape = call_numpy(forward, [ops.cast(inputs, "float32"), kernel, bias, lengths], shapes)
+        wanted = [(None, None, 4 * units), (4 * units,)]
 
         def gradient(upstream: Tensor) -> tuple[Tensor, ...]:
             backward = partial(lstm_kernel.backward, reverse=reverse)
-            return (*call_numpy(backward, [upstream, kernel, lengths, states, *tape], wanted), None)
+            d_inputs, d_bias = call_numpy(backward, [upstream, kernel, lengths, *tape], wanted)
+            d_inputs = ops.cast(d_inputs, inputs.dtype)
+            d_kernel = _kernel_gradient(ops.cast(states, inputs.dtype), d_inputs, reverse)
+            return d_inputs, ops.cast(d_kernel, "float32"), d_bias, None
 
         return states, gradient
 
     return differentiable(inputs, kernel, bias, lengths)
+
+
+def _kernel_gradient(states: Tensor, d_inputs: Tensor, reverse: bool) -> Tensor:
+    """Each state meets the next step's gradient. The product is the backend's, since NumPy has no bfloat16."""
+    earlier, padding = (states[:, 1:], (0, 1)) if reverse else (states[:, :-1], (1, 0))
+    units = states.shape[-1]
+    earlier = ops.reshape(ops.pad(earlier, [(0, 0), padding, (0, 0)]), (-1, units))
+    return ops.matmul(ops.transpose(earlier), ops.reshape(d_inputs, (-1, 4 * units)))
