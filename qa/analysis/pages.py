@@ -10,7 +10,7 @@ try:
     import jinja2
     from matplotlib.figure import Figure
 except ImportError:
-    raise InputError('Pages and figures need the report extra: in a clone, pip install ".[report]"') from None
+    raise InputError('Pages and figures need the report extra: in a clone, pip install -e ".[report]"') from None
 
 SIGNATURE = b"bidaf analysis"  # in every page and figure, so that only those are ever replaced
 
