@@ -97,7 +97,7 @@ class Runtime(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     """How this machine does the arithmetic. A run may resume with other values."""
 
     precision: Annotated[
-        Literal["auto", "float32", "bfloat16"], "auto is bfloat16 for LSTM models where it is native, else float32."
+        Literal["auto", "float32", "bfloat16"], "auto is bfloat16 where it is native, else float32."
     ] = "auto"
     lstm_kernel: Annotated[
         Literal["auto", "ours", "keras"], "auto is Keras's on a GPU (cuDNN) or with JAX, and else ours."

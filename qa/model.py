@@ -192,9 +192,7 @@ class Ensemble(Network):
 
 def build_model(config: Config, vector_width: int, runtime: Runtime) -> Network:
     """A freshly seeded model. Keras's global type policy and Python's random state are left as they were."""
-    bfloat16 = runtime.precision == "bfloat16"
-    if runtime.precision == "auto":  # Miller's model learns worse in bfloat16, and only LSTMs are shown not to
-        bfloat16 = config.encoder == "lstm" and has_bfloat16()
+    bfloat16 = has_bfloat16() if runtime.precision == "auto" else runtime.precision == "bfloat16"
     lstm_kernel = runtime.lstm_kernel
     if lstm_kernel == "auto":
         lstm_kernel = "keras" if IS_JAX or has_gpu() else "ours"

@@ -60,4 +60,4 @@ class Dense(Layer):
         self.bias = self.weight(outputs, start=keras.initializers.Constant(bias))
 
     def call(self, x: Any) -> Tensor:
-        return ops.add(project(x, self.kernel), ops.cast(self.bias, x.dtype))
+        return project(x, self.kernel) + ops.cast(self.bias, x.dtype)

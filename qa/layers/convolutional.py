@@ -30,7 +30,7 @@ class Convolution(Layer):
         else:
             padded = ops.pad(zero_padding(whole(x), mask), [(0, 0), (self.before, self.after), (0, 0)])
             filtered = ops.conv(padded, kernel, dilation_rate=self.dilation)
-        return ops.add(filtered, ops.cast(self.bias, x.dtype))
+        return filtered + ops.cast(self.bias, x.dtype)
 
     def _by_word(self, x: Lookup, kernel: Tensor) -> Tensor:
         """Each tap multiplies each distinct word once: a batch has about a third as many words as tokens."""

@@ -13,6 +13,11 @@ from qa.layers.base import project, whole
 _FOLDING_TOKENS = 64  # in a shorter passage, making a wide matrix for each example costs more than it saves
 
 
+def take_rows(table: Tensor, rows: Tensor) -> Tensor:
+    """table[rows]. Its gradient sums over a word's occurrences, which in bfloat16 would round most of them away."""
+    return ops.cast(ops.take(ops.cast(table, "float32"), rows, axis=0), table.dtype)
+
+
 class Lookup(NamedTuple):
     """A sequence held as rows of a table, so that a layer can work once for each distinct word."""
 
@@ -24,10 +29,10 @@ class Lookup(NamedTuple):
         return self.table.dtype
 
     def whole(self) -> Tensor:
-        return ops.take(self.table, self.rows, axis=0)
+        return take_rows(self.table, self.rows)
 
     def project(self, kernel: Tensor) -> Tensor:
-        return ops.take(ops.matmul(self.table, kernel), self.rows, axis=0)
+        return take_rows(ops.matmul(self.table, kernel), self.rows)
 
 
 class Filtered(NamedTuple):

@@ -35,4 +35,4 @@ class BatchNorm(Layer):
             self.mean.assign(self.mean * self.decay + mean * (1 - self.decay))
             self.variance.assign(self.variance * self.decay + variance * (1 - self.decay))
         scale = self.scale * ops.rsqrt(variance + EPSILON)
-        return ops.add(x * ops.cast(scale, x.dtype), ops.cast(self.shift - mean * scale, x.dtype))
+        return x * ops.cast(scale, x.dtype) + ops.cast(self.shift - mean * scale, x.dtype)
