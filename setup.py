@@ -9,7 +9,10 @@ setup(
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
-    packages=find_packages(include=["preprocess*", "qa*"]),
+    # The top-level preprocess/ installs as qa.preprocess, so that it cannot clash with a user's preprocess.py.
+    # In a clone, the link qa/preprocess does the same.
+    packages=sorted({*find_packages(include=["qa*"]), "qa.preprocess"}),
+    package_dir={"qa": "qa", "qa.preprocess": "preprocess"},
     package_data={"qa": ["py.typed", "bundled/*", "bundled/model/*", "analysis/templates/*"]},
     entry_points={"console_scripts": ["bidaf = qa.commands:main"]},
     install_requires=[
@@ -21,6 +24,7 @@ setup(
         "nltk>=3.10.4",
         "numba>=0.62",
         "numpy>=2",
+        "onnxruntime",
         "packaging",
         "platformdirs",
         "pooch>=1.8",

@@ -11,8 +11,8 @@ from absl import app, flags
 
 from benchmarks.cases import CASES, Bench
 from benchmarks.jobs import Files
+from qa.preprocess.sources import Sources
 from qa.process import core_count
-from qa.training.inputs import Sources
 
 _TRAIN = flags.DEFINE_string("train_file", None, "A SQuAD-format file; the official train by default.")
 _DEV = flags.DEFINE_string("dev_file", None, "A SQuAD-format file; the official dev by default.")

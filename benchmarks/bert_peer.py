@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
-from qa.decoding import Answer, Passage, SpanDecoder
+from qa.answering.decoding import Answer, Passage, SpanDecoder
 
 MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 _BATCH = 8

@@ -14,9 +14,9 @@ import numpy as np
 
 from benchmarks.jobs import Files, data
 from benchmarks.workers import Setup, Worker
-from preprocess.squad import read_scorable, write_predictions
 from qa.config import Config, changed
 from qa.metrics import evaluate
+from qa.preprocess.squad import read_scorable, write_predictions
 from qa.presets import preset
 from qa.training.plan import Plan
 

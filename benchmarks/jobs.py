@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.workers import Setup
-from preprocess.batching import Padding
-from preprocess.dataset import Dataset, load_dataset
-from preprocess.squad import read_examples
-from preprocess.vectors import load_vectors
+from qa.answering.decoding import SpanDecoder
+from qa.answering.reader import Reader, Scorer, load, make_batcher, make_scorer
 from qa.config import Config, Runtime
-from qa.decoding import SpanDecoder
+from qa.preprocess.batching import Padding
+from qa.preprocess.dataset import Dataset, load_dataset
+from qa.preprocess.squad import read_examples
+from qa.preprocess.vectors import load_vectors
 from qa.process import core_count
-from qa.reader import Reader, Scorer, load, make_batcher, make_scorer
 
 Round = Callable[[int], Any]
 Pairs = list[tuple[str, str]]
@@ -153,7 +153,7 @@ def _reader(setup: Setup, files: Files, config: Config | None) -> Any:
         peer = _torch_peer(setup, config, table.width)
         return Reader([Scorer(config, table, peer.logits, Padding(), Padding(), 4000, peer.replicas)], SpanDecoder())
 
-    from qa.model import build_model
+    from qa.models.bidaf import build_model
 
     runtime = Runtime(precision=setup.precision)
     weights = build_model(config, table.width, runtime).get_arrays()

@@ -4,8 +4,8 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from preprocess.batching import Batch
 from qa.config import Config
+from qa.preprocess.batching import Batch
 
 
 class StockModel(keras.Model):

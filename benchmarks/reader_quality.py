@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 import qa
-from preprocess.squad import Example, read_scorable
 from qa.metrics import score_answer, score_questions
-from qa.training.inputs import Sources
+from qa.preprocess.sources import Sources
+from qa.preprocess.squad import Example, read_scorable
 
 # For each field of a generated repair ticket: its labels, and ways to ask for it.
 FIELDS = [

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 import qa
-from preprocess.dataset import load_dataset
-from preprocess.squad import read_examples
-from preprocess.vectors import load_vectors
-from qa.training.inputs import Sources
+from qa.preprocess.dataset import load_dataset
+from qa.preprocess.sources import Sources
+from qa.preprocess.squad import read_examples
+from qa.preprocess.vectors import load_vectors
 
 
 def write_copies(path: Path, copies: int) -> Path:

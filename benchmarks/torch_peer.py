@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from preprocess.batching import Batch
 from qa.config import Config
+from qa.preprocess.batching import Batch
 
 
 class Peer(nn.Module):

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Callable
 from itertools import islice
 
-from preprocess.squad import Gold
-from preprocess.tokens import PLAIN_PUNCTUATION
+from .squad import Gold
+from .tokens import PLAIN_PUNCTUATION
 
 # Ways in which tools count the text before an answer.
 _COUNTS: tuple[Callable[[str], int], ...] = (

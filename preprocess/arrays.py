@@ -10,8 +10,8 @@ import numpy as np
 import safetensors.numpy
 import xxhash
 
-from preprocess.errors import DamagedFileError
-from preprocess.files import replacing
+from .errors import DamagedFileError
+from .files import replacing
 
 _DTYPES = {"F32": "<f4", "I8": "i1", "U8": "u1", "I32": "<i4", "I64": "<i8", "U64": "<u8"}
 _BLOCK_BYTES, _MAX_HEADER_BYTES = 1 << 20, 100_000_000

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from preprocess.features import WordFeatures, spellings
-from preprocess.tokens import Corpus
-from preprocess.vectors import Vectors
+from .features import WordFeatures, spellings
+from .tokens import Corpus
+from .vectors import Vectors
 
 Batch = dict[str, np.ndarray]
 

@@ -1,20 +1,18 @@
-"""A training file as tokens and answer spans, cached by its content, and its validation split."""
+"""A training file as tokens and answer spans, cached by its content."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from preprocess.answers import UnusableAnswerError, locate
-from preprocess.arrays import cached, write_arrays
-from preprocess.files import PathLike, digest, text_hash
-from preprocess.squad import Example, read_examples
-from preprocess.tokens import PATTERN, Corpus, tokenize_pairs
+from .answers import UnusableAnswerError, locate
+from .arrays import cached, write_arrays
+from .files import PathLike, digest, text_hash
+from .squad import Example, read_examples
+from .tokens import PATTERN, Corpus, tokenize_pairs
 
 _CACHE_VERSION = 1  # raise it when tokens or alignment change in a way that PATTERN does not show
-_LARGEST_VALIDATION_GROUP = 0.25
 
 
 class Dataset(NamedTuple):
@@ -36,31 +34,6 @@ def load_dataset(path: PathLike, cache_dir: Path, *, labelled: bool = True) -> D
     corpus = Corpus(words, *(arrays[name] for name in Corpus._fields[1:]))
     unusable = dict(notes["unusable"])
     return Dataset(examples, corpus, arrays["passage_of"], arrays["spans"], unusable, notes["repaired"], fingerprint)
-
-
-def validation_split(examples: Sequence[Example], share: float) -> np.ndarray:
-    """Which examples to hold out: whole articles, or in a small file whole passages or questions.
-
-    The choice depends on the text alone, so every seed and preset gets the same split.
-    """
-    levels: list[Callable[[Example], str]] = [lambda e: e.article, lambda e: e.context, lambda e: e.id]
-    held_out = np.zeros(len(examples), bool)
-    for level in levels:
-        groups = defaultdict(list)
-        for index, example in enumerate(examples):
-            groups[level(example)].append(index)
-        largest = max(1, len(examples) * _LARGEST_VALIDATION_GROUP)
-        candidates = [group for group in groups.values() if len(group) <= largest]
-        if sum(map(len, candidates)) < share * len(examples):
-            continue
-        missing = share * len(examples)
-        for group in sorted(candidates, key=lambda group: text_hash(examples[group[0]].question)):
-            if missing <= 0:
-                break
-            held_out[group] = True
-            missing -= len(group)
-        break
-    return held_out
 
 
 def _prepare(examples: Sequence[Example], entry: Path) -> None:

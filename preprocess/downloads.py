@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from preprocess.errors import InputError
+from .errors import InputError
 
 
 class Download(NamedTuple):

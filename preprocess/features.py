@@ -7,8 +7,8 @@ from itertools import count
 
 import numpy as np
 
-from preprocess.files import text_hash
-from preprocess.vectors import UNKNOWN
+from .files import text_hash
+from .vectors import UNKNOWN
 
 _SHAPES = re.compile(
     r"([a-z]+)|([A-Z])|([A-Z]+)|([A-Z][a-z]+)|([A-Z]\D*)|((?:1\d|20)\d\d)|(\d\d?)|(\d+)|(\d[\d.,:]+)|(\d.*)|(\w+)|(.*)"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import xxhash
 
-from preprocess.errors import InputError
+from .errors import InputError
 
 PathLike = str | os.PathLike[str]
 

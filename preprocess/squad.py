@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from preprocess.errors import InputError
-from preprocess.files import PathLike, read_text, write_bytes
+from .errors import InputError
+from .files import PathLike, read_text, write_bytes
 
 T = TypeVar("T")
 _Offset = int | float | str | None

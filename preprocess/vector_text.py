@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from tqdm import tqdm
 
-from preprocess.errors import InputError
+from .errors import InputError
 
 MAX_VECTOR_BYTES = 16 << 30
 MAX_ROW_BYTES = 1 << 20

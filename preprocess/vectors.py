@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from preprocess.arrays import Stored, cached, read_arrays, write_arrays
-from preprocess.downloads import GLOVE, fetch
-from preprocess.errors import InputError
-from preprocess.files import text_hash
-from preprocess.vector_text import read_vector_blocks
+from .arrays import Stored, cached, read_arrays, write_arrays
+from .downloads import GLOVE, fetch
+from .errors import InputError
+from .files import text_hash
+from .vector_text import read_vector_blocks
 
 UNKNOWN = -1
 _CACHE_VERSION = 1

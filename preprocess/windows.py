@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from preprocess.tokens import Corpus
+from .tokens import Corpus
 
 NO_ANSWER = -1
 

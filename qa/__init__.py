@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from preprocess.errors import InputError
+    from qa.answering.decoding import Answer
+    from qa.answering.reader import Reader, load
     from qa.config import Config, Runtime
-    from qa.decoding import Answer
+    from qa.preprocess.errors import InputError
     from qa.presets import fine_tuning, preset
     from qa.process import tune_process
-    from qa.reader import Reader, load
     from qa.training.loop import train
 
 __all__ = [
@@ -26,13 +26,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Answer": "qa.decoding",
+    "Answer": "qa.answering.decoding",
     "Config": "qa.config",
-    "InputError": "preprocess.errors",
-    "Reader": "qa.reader",
+    "InputError": "qa.preprocess.errors",
+    "Reader": "qa.answering.reader",
     "Runtime": "qa.config",
     "fine_tuning": "qa.presets",
-    "load": "qa.reader",
+    "load": "qa.answering.reader",
     "preset": "qa.presets",
     "train": "qa.training.loop",
     "tune_process": "qa.process",

@@ -8,8 +8,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from preprocess.batching import Batch, Padding
-from preprocess.errors import InputError
+from qa.preprocess.batching import Batch, Padding
+from qa.preprocess.errors import InputError
 
 Tensor = Any
 Shape = tuple[Any, ...]

@@ -5,7 +5,7 @@ import string
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from preprocess.squad import Example
+from qa.preprocess.squad import Example
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _ARTICLES = re.compile(r"\b(?:an?|the)\b")

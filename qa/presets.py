@@ -3,8 +3,8 @@
 import os
 from typing import Any, NamedTuple
 
-from preprocess.errors import InputError
 from qa.config import Config, changed
+from qa.preprocess.errors import InputError
 
 
 class Preset(NamedTuple):

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from preprocess.arrays import read_arrays
-from preprocess.errors import DamagedFileError, InputError
-from preprocess.files import PathLike, write_bytes
-from preprocess.vectors import Vectors, open_vectors
+from qa.answering.decoding import Calibration
 from qa.config import Config
-from qa.decoding import Calibration
+from qa.preprocess.arrays import read_arrays
+from qa.preprocess.errors import DamagedFileError, InputError
+from qa.preprocess.files import PathLike, write_bytes
+from qa.preprocess.sources import BUNDLED
+from qa.preprocess.vectors import Vectors, open_vectors
 
 FORMAT_VERSION = 1
 CONFIG, MODEL, VECTORS = "config.json", "model.safetensors", "vectors.safetensors"
-BUNDLED = Path(__file__).parent / "bundled" / "model"
 
 
 class Description(msgspec.Struct, kw_only=True):

@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from preprocess.errors import InputError
+from qa.preprocess.errors import InputError
 from qa.storage import CONFIG, MODEL, VECTORS, model_folder, read_model
 
 _FOR_PREDICTION = (
@@ -45,8 +45,7 @@ def write_bundle(models: Sequence[str], out: Path) -> int:
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         folder = Path(scratch) / "bundle"
         unwanted = shutil.ignore_patterns("__pycache__", "bundled", "analysis", "training")
-        for package in ("qa", "preprocess"):
-            shutil.copytree(Path(__file__).parent.parent / package, folder / package, ignore=unwanted)
+        shutil.copytree(Path(__file__).parent, folder / "qa", ignore=unwanted)
         for number, model in enumerate(models, 1):
             (folder / f"model{number}").mkdir()
             for name in (CONFIG, MODEL, VECTORS):

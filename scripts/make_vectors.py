@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 from tokenizers import Tokenizer
 
-from preprocess.arrays import write_arrays
+from qa.preprocess.arrays import write_arrays
 
 SOURCE = "distilbert/distilbert-base-uncased"
 WIDTH = 256

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from preprocess.squad import Example
+from qa.answering.reader import load
 from qa.config import Config
 from qa.metrics import score_questions
-from qa.reader import load
+from qa.preprocess.squad import Example
 from qa.training.run_folder import METRICS, Progress
 
 _SETTINGS, _DEV_SCORES = "config.json", "dev-scores.json"

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from absl import app, flags
 
-from preprocess.squad import read_scorable
 from qa.analysis.figures import learning_curves
 from qa.analysis.pages import png
+from qa.preprocess.sources import Sources
+from qa.preprocess.squad import read_scorable
 from qa.process import core_count, tune_process
-from qa.training.inputs import Sources
 from scripts.result_records import write_record
 from scripts.result_rows import ROWS, run_name
 from scripts.result_tables import read_records, with_tables

@@ -11,9 +11,9 @@ from hypothesis import settings
 from support import SAMPLE_TEST, SAMPLE_TRAIN, SINGLE, small, write_vectors
 
 import qa
-from preprocess.dataset import load_dataset
-from preprocess.vectors import load_vectors
 from qa.commands import main
+from qa.preprocess.dataset import load_dataset
+from qa.preprocess.vectors import load_vectors
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from support import SAMPLE_TRAIN, SINGLE, small
 
-from preprocess.dataset import load_dataset
-from preprocess.vectors import open_vectors
+from qa.answering.reader import make_batcher
 from qa.backend import PADDING
 from qa.config import changed
-from qa.reader import make_batcher
+from qa.preprocess.dataset import load_dataset
+from qa.preprocess.vectors import open_vectors
 from qa.training.plan import Plan, Sharder
 from qa.training.step import make_stepper
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from preprocess.arrays import read_arrays
-from preprocess.squad import read_examples
-from preprocess.tokens import tokenize
 from qa.config import Runtime
+from qa.preprocess.arrays import read_arrays
+from qa.preprocess.squad import read_examples
+from qa.preprocess.tokens import tokenize
 from qa.presets import preset
 
 ROOT = Path(__file__).parent.parent

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from preprocess.arrays import read_arrays, write_arrays
-from preprocess.errors import DamagedFileError
+from qa.preprocess.arrays import read_arrays, write_arrays
+from qa.preprocess.errors import DamagedFileError
 
 ARRAYS = {"b": np.float32([[1, 2, 3], [4, 5, 6]]), "a": np.int64(7), "c": np.zeros(0, np.uint8)}
 

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from preprocess.batching import Batcher, Padding, shuffled_batches, sorted_batches
-from preprocess.features import WordFeatures
-from preprocess.tokens import tokenize_pairs
-from preprocess.windows import NO_ANSWER, WINDOW, answer_windows, covering_windows, cropped, stitch
+from qa.preprocess.batching import Batcher, Padding, shuffled_batches, sorted_batches
+from qa.preprocess.features import WordFeatures
+from qa.preprocess.tokens import tokenize_pairs
+from qa.preprocess.windows import NO_ANSWER, WINDOW, answer_windows, covering_windows, cropped, stitch
 
 
 @given(st.integers(1, 200), st.integers(1, 50))

@@ -7,10 +7,10 @@ import pytest
 from support import ROOT, SAMPLE_TEST, SAMPLE_TRAIN, finish, record, start_python, write_records
 
 import qa
-from preprocess.squad import read_predictions
 from qa.commands import COMMANDS
 from qa.commands.ask import describe
 from qa.config import Config
+from qa.preprocess.squad import read_predictions
 from qa.presets import PRESETS
 from qa.training.sweep import choose_trials
 
@@ -20,7 +20,7 @@ def test_help_and_evaluate_load_no_tensorflow(tmp_path):
     script = f"""
 import os, sys
 before = dict(os.environ)
-import qa, qa.reader
+import qa, qa.answering.reader
 from qa.commands import COMMANDS, main
 assert not any(main([name, "--help"]) for name in COMMANDS)
 assert not main(["evaluate", "{SAMPLE_TEST}", "{tmp_path / "p.json"}"])
@@ -79,7 +79,7 @@ def test_predict_answers_every_id(bidaf, trained, tmp_path):
         bidaf("predict", "in.jsonl", "out.json", f"--model={trained}", "--details=top.json", "--top_k=2")
     answers, top = read_predictions(tmp_path / "out.json"), json.loads((tmp_path / "top.json").read_text())
     assert answers == {str(i): top[str(i)][0]["text"] for i in range(4)}
-    assert top["1"] == [{"text": "", "start": 0, "end": 0, "score": 0}]
+    assert top["1"] == [{"text": "", "start": 0, "end": 0, "score": 0, "found": True}]
     assert all(answers[key] for key in "023")
 
 

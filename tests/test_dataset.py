@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from support import SAMPLE_TRAIN, record, write_records
 
-from preprocess.answers import UnusableAnswerError, locate
-from preprocess.dataset import load_dataset, validation_split
-from preprocess.squad import Example, Gold
+from qa.preprocess.answers import UnusableAnswerError, locate
+from qa.preprocess.dataset import load_dataset
+from qa.preprocess.splits import validation_split
+from qa.preprocess.squad import Example, Gold
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from preprocess.squad import Example, Gold
-from preprocess.tokens import tokenize
-from qa.decoding import Calibration, Passage, SpanDecoder
+from qa.answering.decoding import Calibration, Passage, SpanDecoder
+from qa.preprocess.squad import Example, Gold
+from qa.preprocess.tokens import tokenize
 from qa.training.validation import calibrate
 
 

@@ -6,10 +6,10 @@ from step_probe import assert_close, probe
 from support import SAMPLE_TEST, SAMPLE_TRAIN, SINGLE, finish, small, start_python, two_workers
 
 import qa
-from preprocess.squad import read_examples, read_predictions
+from qa.answering.reader import make_batcher
 from qa.backend import PADDING
 from qa.config import changed
-from qa.reader import make_batcher
+from qa.preprocess.squad import read_examples, read_predictions
 from qa.training.plan import Plan, Sharder
 from qa.training.step import make_stepper
 

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from preprocess.downloads import Download, fetch
-from preprocess.errors import InputError
+from qa.preprocess.downloads import Download, fetch
+from qa.preprocess.errors import InputError
 
 BODY = b"content" * 1000
 

@@ -5,11 +5,11 @@ import pytest
 import tensorflow as tf
 from scipy.special import expit, log_softmax, softmax
 
+from qa.kernels.factored import Lookup
 from qa.layers.attention import AttentionFlow, SecondAttention, SelfAttention
 from qa.layers.convolutional import ConvEncoder, Convolution, GatedEncoder, PooledEncoder, QuasiRecurrent
 from qa.layers.dropout import Dropout
 from qa.layers.embedding import Alignment, CategoryEmbedding, CharacterCNN
-from qa.layers.factored import Lookup
 from qa.layers.filtering import Filter
 from qa.layers.highway import Highway
 from qa.layers.masking import mask_logits

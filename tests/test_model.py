@@ -7,14 +7,14 @@ from keras.src.backend.tensorflow import rnn as keras_rnn
 from scipy.special import log_softmax, softmax
 from support import SINGLE, small
 
-from preprocess.batching import Padding
-from preprocess.tokens import tokenize_pairs
-from preprocess.windows import covering_windows
+from qa.answering.reader import make_batcher
 from qa.backend import PADDING
 from qa.config import changed
-from qa.model import build_model
+from qa.models.bidaf import build_model
+from qa.preprocess.batching import Padding
+from qa.preprocess.tokens import tokenize_pairs
+from qa.preprocess.windows import covering_windows
 from qa.presets import PRESETS
-from qa.reader import make_batcher
 from qa.training.plan import Plan, Sharder
 from qa.training.step import make_stepper
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from support import record, write_records
 
-from preprocess.squad import read_scorable
 from qa.analysis.comparison import paired_interval, report_page
 from qa.analysis.explanation import explain
+from qa.preprocess.squad import read_scorable
 
 MARKUP = "Ada <script>document.body.remove()</script> rang <b id=x>the</b> bell &amp; {{ 7*7 }}"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import record, small, write_records
 
-from preprocess.dataset import load_dataset
+from qa.preprocess.dataset import load_dataset
 from qa.presets import preset
 from qa.training.plan import Plan
 

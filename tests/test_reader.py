@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from support import SAMPLE_TEST, SINGLE, finish, start_python
 
 import qa
-from preprocess.squad import read_examples
-from qa import reader as reader_module
+from qa.answering import reader as reader_module
 from qa.metrics import evaluate
+from qa.preprocess.squad import read_examples
 
 EXAMPLES = read_examples(SAMPLE_TEST)
 PAIRS = [(example.question, example.context) for example in EXAMPLES]

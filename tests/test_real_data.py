@@ -7,12 +7,13 @@ import pytest
 from support import SINGLE, finish, start_python
 
 import qa
-from preprocess.dataset import load_dataset, validation_split
-from preprocess.squad import read_scorable
-from preprocess.vectors import UNKNOWN, load_vectors
+from qa.answering.reader import make_batcher
 from qa.backend import PADDING
 from qa.metrics import evaluate, score_answer
-from qa.reader import make_batcher
+from qa.preprocess.dataset import load_dataset
+from qa.preprocess.splits import validation_split
+from qa.preprocess.squad import read_scorable
+from qa.preprocess.vectors import UNKNOWN, load_vectors
 from qa.training.plan import Plan
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from qa.layers.packed_product import multiply, pack
+from qa.kernels.packed_product import multiply, pack
 from qa.layers.recurrent import BiLSTM
 
 

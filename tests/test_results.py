@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support import ROOT, SAMPLE_TEST
 
-from preprocess.squad import read_predictions, read_scorable
 from qa.metrics import evaluate
+from qa.preprocess.squad import read_predictions, read_scorable
 from qa.presets import PRESETS
 from scripts.result_records import Record, read_record, write_record
 from scripts.result_rows import ROWS, run_name

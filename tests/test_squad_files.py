@@ -4,9 +4,9 @@ import json
 import pytest
 from support import SAMPLE_TRAIN, record, write_records
 
-from preprocess import files
-from preprocess.errors import InputError
-from preprocess.squad import Gold, read_examples, read_predictions, read_scorable
+from qa.preprocess import files
+from qa.preprocess.errors import InputError
+from qa.preprocess.squad import Gold, read_examples, read_predictions, read_scorable
 
 TEXT = SAMPLE_TRAIN.read_text(encoding="utf-8")
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nltk.tokenize import NLTKWordTokenizer
 
-from preprocess.tokens import normal_form, tokenize
+from qa.preprocess.tokens import normal_form, tokenize
 
 
 def words(text):

@@ -9,9 +9,9 @@ from support import SAMPLE_TEST, SAMPLE_TRAIN, SINGLE, assert_same_arrays, recor
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import qa
-from preprocess.arrays import read_arrays
-from preprocess.squad import read_examples, read_predictions
 from qa.config import changed
+from qa.preprocess.arrays import read_arrays
+from qa.preprocess.squad import read_examples, read_predictions
 from qa.storage import read_description, read_model
 from qa.training.run_folder import RunFolder
 from qa.training.step import make_stepper

@@ -4,9 +4,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from preprocess import vector_text
-from preprocess.errors import InputError
-from preprocess.vectors import UNKNOWN, load_vectors, open_vectors
+from qa.preprocess import vector_text
+from qa.preprocess.errors import InputError
+from qa.preprocess.vectors import UNKNOWN, load_vectors, open_vectors
 from qa.storage import BUNDLED, VECTORS
 
 ROWS = "the 1 2\nParis 3 4\nparis 5 6e-1\n. . . 7 8\ncafe -9 1\nthe 0 0\nat\xa0x 2 2\n"

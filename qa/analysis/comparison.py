@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from preprocess.errors import InputError
-from preprocess.squad import Example, read_predictions
 from qa.analysis.figures import learning_curves
 from qa.analysis.pages import render
 from qa.metrics import score_questions
+from qa.preprocess.errors import InputError
+from qa.preprocess.squad import Example, read_predictions
 from qa.training.run_folder import DEV_PREDICTION, METRICS, Progress
 
 _QUESTION_WORD = re.compile(r"\b(how (?:many|much)|what|which|who|when|where|why|how)(?:m|se)?\b")

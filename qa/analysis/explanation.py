@@ -7,14 +7,14 @@ import numpy as np
 from keras import ops
 from scipy.special import softmax
 
-from preprocess.batching import Padding
-from preprocess.tokens import tokenize_pairs
-from preprocess.windows import covering_windows
 from qa.analysis.figures import filter_strength
 from qa.analysis.pages import render
+from qa.answering.reader import load
 from qa.config import Runtime
-from qa.model import build_model
-from qa.reader import load
+from qa.models.bidaf import build_model
+from qa.preprocess.batching import Padding
+from qa.preprocess.tokens import tokenize_pairs
+from qa.preprocess.windows import covering_windows
 from qa.storage import read_model
 
 _RUNTIME = Runtime(precision="float32")

@@ -4,7 +4,7 @@ import base64
 import io
 from typing import Any
 
-from preprocess.errors import InputError
+from qa.preprocess.errors import InputError
 
 try:
     import jinja2

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from preprocess.dataset import Dataset
-from preprocess.vectors import UNKNOWN, Vectors
+from qa.preprocess.dataset import Dataset
+from qa.preprocess.vectors import UNKNOWN, Vectors
 
 
 class Lengths(NamedTuple):

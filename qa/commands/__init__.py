@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from absl import flags as absl_flags
 
-from preprocess.errors import InputError
+from qa.preprocess.errors import InputError
 
 # For each command, its positional arguments and its line in the overview.
 COMMANDS = {

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
-from preprocess.errors import InputError
-from preprocess.files import read_text
 from qa.commands import flags as shared
+from qa.preprocess.errors import InputError
+from qa.preprocess.files import read_text
 
 if TYPE_CHECKING:
-    from qa.decoding import Answer
+    from qa.answering.decoding import Answer
 
 _SURROUNDINGS = 200  # the most characters shown on each side of an answer
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\s+(?=[^a-z\s])|\n\s*\n")

@@ -6,9 +6,9 @@ import sys
 
 from absl.flags import FlagValues
 
-from preprocess.errors import InputError
-from preprocess.squad import read_predictions, read_scorable
 from qa.metrics import evaluate
+from qa.preprocess.errors import InputError
+from qa.preprocess.squad import read_predictions, read_scorable
 
 
 def define(flags: FlagValues) -> None:

@@ -3,10 +3,10 @@
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
-from preprocess.files import write_bytes
 from qa.commands import flags as shared
 from qa.commands.ask import define_question, read_question
 from qa.commands.outputs import check_analysis_output
+from qa.preprocess.files import write_bytes
 from qa.process import tune_process
 
 

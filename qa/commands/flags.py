@@ -75,6 +75,6 @@ def define_reader(flags: FlagValues) -> None:
 
 def load_reader(flags: FlagValues) -> Any:
     tune_process(training=False)
-    from qa.reader import load
+    from qa.answering.reader import load
 
     return load(flags.model, decoder=flags.decoder, max_answer=flags.max_answer, runtime=runtime(flags))

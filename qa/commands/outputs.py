@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from preprocess.errors import InputError
-from preprocess.files import MAX_FILE_BYTES
+from qa.preprocess.errors import InputError
+from qa.preprocess.files import MAX_FILE_BYTES
 
 Recogniser = Callable[[bytes], bool]
 

@@ -8,9 +8,9 @@ from absl import flags as absl_flags
 from absl.flags import FlagValues
 from tqdm import tqdm
 
-from preprocess.squad import read_examples, write_predictions
 from qa.commands import flags as shared
 from qa.commands.outputs import check_outputs, is_json
+from qa.preprocess.squad import read_examples, write_predictions
 
 
 def define(flags: FlagValues) -> None:

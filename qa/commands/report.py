@@ -3,10 +3,10 @@
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
-from preprocess.files import write_bytes
-from preprocess.squad import read_scorable
 from qa.commands import flags as shared
 from qa.commands.outputs import check_analysis_output
+from qa.preprocess.files import write_bytes
+from qa.preprocess.squad import read_scorable
 
 
 def define(flags: FlagValues) -> None:
@@ -17,7 +17,7 @@ def define(flags: FlagValues) -> None:
 
 def run(flags: FlagValues, *runs: str) -> None:
     from qa.analysis.comparison import report_page
-    from qa.training.inputs import Sources
+    from qa.preprocess.sources import Sources
 
     check_analysis_output(flags.out)
     examples = read_scorable(Sources(**shared.sources(flags)).dev_path())

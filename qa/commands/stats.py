@@ -3,10 +3,10 @@
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
-from preprocess.files import write_bytes
 from qa.commands import flags as shared
 from qa.commands.outputs import check_analysis_output
 from qa.config import Config, changed
+from qa.preprocess.files import write_bytes
 from qa.presets import PRESETS
 
 
@@ -17,9 +17,9 @@ def define(flags: FlagValues) -> None:
 
 
 def run(flags: FlagValues, path: str) -> None:
-    from preprocess.dataset import load_dataset
     from qa.analysis.statistics import describe, lengths
-    from qa.training.inputs import Sources
+    from qa.preprocess.dataset import load_dataset
+    from qa.preprocess.sources import Sources
 
     if flags.figure:
         check_analysis_output(flags.figure)

@@ -6,8 +6,8 @@ from pathlib import Path
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
-from preprocess.errors import InputError
 from qa.commands import train
+from qa.preprocess.errors import InputError
 from qa.training.sweep import choose_trials, sweep
 
 _OWN_FLAGS = ("run_dir", "vary", "trials", "seeds")

@@ -4,8 +4,8 @@ import keras
 from keras import ops
 
 from qa.backend import Tensor
+from qa.kernels.factored import Flow
 from qa.layers.base import Dense, Layer, project
-from qa.layers.factored import Flow
 from qa.layers.masking import mask_logits, masked_softmax, similarities
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from keras import ops
 
 from qa.backend import Tensor
+from qa.kernels.factored import Lookup
 from qa.layers.base import Dense, Layer, project, whole
-from qa.layers.factored import Lookup
 from qa.layers.masking import zero_padding
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from keras import ops
 
 from qa.backend import Tensor, uniform
+from qa.kernels.factored import Filtered, Flow
 from qa.layers.base import whole
-from qa.layers.factored import Filtered, Flow
 
 
 class Dropout:

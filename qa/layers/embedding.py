@@ -3,12 +3,12 @@
 import keras
 from keras import ops
 
-from preprocess.features import CATEGORY_SIZES, CHARACTERS
 from qa.backend import Tensor
+from qa.kernels.factored import Lookup
 from qa.layers.base import Dense, Layer
 from qa.layers.dropout import Dropout
-from qa.layers.factored import Lookup
 from qa.layers.masking import masked_softmax, similarities
+from qa.preprocess.features import CATEGORY_SIZES, CHARACTERS
 
 _CATEGORY_WIDTHS = (12, 20, 32)
 _CHARACTER_WIDTH, _CHARACTER_WINDOW = 8, 5

@@ -3,8 +3,8 @@
 from keras import initializers, ops
 
 from qa.backend import Tensor
+from qa.kernels.factored import Lookup
 from qa.layers.base import Layer
-from qa.layers.factored import Lookup
 from qa.layers.masking import mask_logits, similarities
 
 # Mean cosines are well under 1, so weights of 1 would shrink the passage beside the question, which shares its encoder.

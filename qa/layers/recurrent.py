@@ -45,7 +45,7 @@ class BiLSTM(Layer):
 
 
 def _recur(inputs: Tensor, kernel: Tensor, bias: Tensor, lengths: Tensor, reverse: bool, training: bool) -> Tensor:
-    from qa.layers import lstm_kernel  # loads Numba, which a GPU does not need
+    from qa.kernels import lstm_kernel  # loads Numba, which a GPU does not need
 
     units = kernel.shape[0]
     states_shape = (None, None, units)

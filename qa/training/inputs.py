@@ -1,46 +1,20 @@
 """Everything that a run reads, loaded and checked before the first step."""
 
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from preprocess.dataset import Dataset, load_dataset, validation_split
-from preprocess.downloads import SQUAD_DEV, SQUAD_TRAIN, fetch
-from preprocess.errors import InputError
-from preprocess.files import PathLike, default_folder, digest
-from preprocess.squad import Example, read_examples, read_scorable
-from preprocess.vectors import Vectors, load_vectors
 from qa.config import Config
-from qa.storage import BUNDLED, VECTORS, Description, StoredModel, read_model
+from qa.preprocess.dataset import Dataset, load_dataset
+from qa.preprocess.errors import InputError
+from qa.preprocess.files import digest
+from qa.preprocess.sources import Sources
+from qa.preprocess.splits import validation_split
+from qa.preprocess.squad import Example, read_examples, read_scorable
+from qa.preprocess.vectors import Vectors
+from qa.storage import Description, StoredModel, read_model
 from qa.training.plan import Plan
-
-
-class Sources(NamedTuple):
-    """Where a run's data comes from. With no `train_file`, it is the official SQuAD."""
-
-    train_file: PathLike | None = None
-    validation_file: PathLike | None = None
-    dev_file: PathLike | None = None
-    init_from: PathLike | None = None
-    data_dir: PathLike | None = None
-    cache_dir: PathLike | None = None
-
-    def folder(self, name: str) -> Path:
-        """The folder for `data`, `glove` or `cache`."""
-        chosen = self.cache_dir if name == "cache" else self.data_dir
-        return Path(chosen).expanduser() if chosen else default_folder(name)
-
-    def training_path(self) -> PathLike:
-        return self.train_file or fetch(SQUAD_TRAIN, self.folder("data"))
-
-    def dev_path(self) -> PathLike:
-        return self.dev_file or fetch(SQUAD_DEV, self.folder("data"))
-
-    def vectors(self, name: str) -> Vectors:
-        source = str(BUNDLED / VECTORS) if name == "bundled" else name
-        return load_vectors(source, self.folder("glove"), self.folder("cache"))
 
 
 class Inputs(NamedTuple):

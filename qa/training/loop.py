@@ -14,14 +14,15 @@ import msgspec
 import numpy as np
 from tqdm import tqdm
 
-from preprocess.errors import InputError
-from preprocess.files import PathLike, text_hash
-from preprocess.squad import write_predictions
+from qa.answering.decoding import Calibration, SpanDecoder
+from qa.answering.reader import Reader, load, make_batcher, make_scorer
 from qa.backend import PADDING
 from qa.config import Config, Runtime, changed
-from qa.decoding import Calibration, SpanDecoder
-from qa.reader import Reader, load, make_batcher, make_scorer
-from qa.training.inputs import Inputs, Sources, load_inputs
+from qa.preprocess.errors import InputError
+from qa.preprocess.files import PathLike, text_hash
+from qa.preprocess.sources import Sources
+from qa.preprocess.squad import write_predictions
+from qa.training.inputs import Inputs, load_inputs
 from qa.training.interruption import Interrupted, deferred_signals
 from qa.training.plan import Sharder, Step
 from qa.training.run_folder import DEV_PREDICTION, Progress, RunFolder

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from preprocess.batching import Batch, Batcher, Padding, shuffled_batches
-from preprocess.dataset import Dataset
-from preprocess.windows import answer_windows, covering_windows, cropped
 from qa.config import Config
+from qa.preprocess.batching import Batch, Batcher, Padding, shuffled_batches
+from qa.preprocess.dataset import Dataset
+from qa.preprocess.windows import answer_windows, covering_windows, cropped
 
 _MAX_PASS_TOKENS = 32_000  # a longer batch is taken in several passes, which bounds memory
 

@@ -12,12 +12,12 @@ import filelock
 import msgspec
 import numpy as np
 
-from preprocess.arrays import read_arrays, write_arrays
-from preprocess.errors import DamagedFileError, InputError
-from preprocess.files import PARTIAL_SUFFIX, replacing, write_bytes
-from preprocess.vectors import Vectors
+from qa.answering.decoding import Calibration
 from qa.config import changed
-from qa.decoding import Calibration
+from qa.preprocess.arrays import read_arrays, write_arrays
+from qa.preprocess.errors import DamagedFileError, InputError
+from qa.preprocess.files import PARTIAL_SUFFIX, replacing, write_bytes
+from qa.preprocess.vectors import Vectors
 from qa.storage import CONFIG, MODEL, VECTORS, Description, read_description, write_description
 
 CHECKPOINT, METRICS, LEFT_OUT, EVENTS = "checkpoint.safetensors", "metrics.jsonl", "left-out.jsonl", "tensorboard"

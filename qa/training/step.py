@@ -10,11 +10,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from preprocess.batching import Batch
-from preprocess.errors import InputError
 from qa.backend import IS_JAX, Tensor, has_gpu, signature, trace
 from qa.config import Config, Runtime
-from qa.model import build_model
+from qa.models.bidaf import build_model
+from qa.preprocess.batching import Batch
+from qa.preprocess.errors import InputError
 
 if IS_JAX:
     import jax

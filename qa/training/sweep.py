@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from preprocess.errors import InputError
 from qa.config import Config
+from qa.preprocess.errors import InputError
 
 _MAX_TRIALS = 10_000
 

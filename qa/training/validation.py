@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from preprocess.squad import Example
-from qa.decoding import Calibration, Passage, SpanDecoder
+from qa.answering.decoding import Calibration, Passage, SpanDecoder
+from qa.answering.reader import Reader
 from qa.metrics import evaluate, score_answer
-from qa.reader import Reader
+from qa.preprocess.squad import Example
 
 _FEWEST_FOR_CALIBRATION = 200
 _TEMPERATURES, _CEILINGS = (0.5, 4.0), (0.1, 1.0)

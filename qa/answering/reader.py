@@ -7,14 +7,14 @@ from typing import get_args
 
 import numpy as np
 
-from preprocess.batching import Batch, Batcher, Padding, sorted_batches
-from preprocess.errors import InputError
-from preprocess.files import PathLike
-from preprocess.tokens import Corpus, tokenize, tokenize_pairs
-from preprocess.vectors import Vectors
-from preprocess.windows import covering_windows, stitch
+from qa.answering.decoding import Answer, Calibration, Passage, SpanDecoder
 from qa.config import Config, Decoder, Runtime, changed
-from qa.decoding import Answer, Calibration, Passage, SpanDecoder
+from qa.preprocess.batching import Batch, Batcher, Padding, sorted_batches
+from qa.preprocess.errors import InputError
+from qa.preprocess.files import PathLike
+from qa.preprocess.tokens import Corpus, tokenize, tokenize_pairs
+from qa.preprocess.vectors import Vectors
+from qa.preprocess.windows import covering_windows, stitch
 from qa.process import replica_count
 from qa.storage import read_model
 
@@ -128,7 +128,7 @@ def make_batcher(config: Config, corpus: Corpus, vectors: Vectors) -> Batcher:
 
 def make_scorer(config: Config, vectors: Vectors, weights: Mapping[str, np.ndarray], runtime: Runtime) -> Scorer:
     from qa.backend import PADDING, SMALL_BATCH_PADDING, compile_inference, has_gpu
-    from qa.model import build_model
+    from qa.models.bidaf import build_model
 
     model = build_model(config, vectors.width, runtime)
     model.set_arrays(weights)

@@ -12,7 +12,7 @@ import math
 import numba
 import numpy as np
 
-from qa.layers.packed_product import multiply, pack
+from qa.kernels.packed_product import multiply, pack
 
 _compile = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 _ONE, _HALF, _SATURATION = np.float32(1), np.float32(0.5), np.float32(9)

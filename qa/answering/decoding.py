@@ -18,6 +18,7 @@ class Answer:
     start: int
     end: int
     score: float
+    found: bool = True  # false when the reader believes that the text does not hold the answer
 
 
 class Passage(NamedTuple):

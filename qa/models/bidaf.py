@@ -9,21 +9,21 @@ import keras
 import numpy as np
 from keras import ops
 
-from preprocess.errors import InputError
-from preprocess.features import MATCH_FEATURES
 from qa.backend import IS_JAX, Tensor, has_bfloat16, has_gpu
 from qa.config import Config, Runtime
+from qa.kernels.factored import Filtered, Flow, Lookup
 from qa.layers.attention import AttentionFlow, SecondAttention, SelfAttention
 from qa.layers.base import Dense, Layer, whole
 from qa.layers.dropout import Dropout
 from qa.layers.embedding import Alignment, CategoryEmbedding, CharacterCNN
-from qa.layers.factored import Filtered, Flow, Lookup
 from qa.layers.filtering import Filter
 from qa.layers.highway import Highway
 from qa.layers.masking import mask_logits
 from qa.layers.normalization import BatchNorm, unit_rms
 from qa.layers.span import Pointer, QuestionPointer, span_loss
 from qa.layers.stack import Stack
+from qa.preprocess.errors import InputError
+from qa.preprocess.features import MATCH_FEATURES
 
 Inputs = Mapping[str, Tensor]  # as preprocess.batching.Batcher describes
 

@@ -1,0 +1,1 @@
+"""All that exists for speed alone. Each kernel is tested against the plain arithmetic that it replaces."""
