@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from itertools import islice
 
-from .squad import Gold
+from .golds import Gold
 from .tokens import PLAIN_PUNCTUATION
 
 # Ways in which tools count the text before an answer.
@@ -23,6 +23,9 @@ _COUNTS: tuple[Callable[[str], int], ...] = (
     lambda before: len(before) - 1,
 )
 _MAX_CANDIDATES = 200
+# Chinese and Japanese put no spaces between words, so any two of their characters may be a word's edge.
+_LETTER = r"[^\W_\u3040-\u9fff]"
+_NOT_INSIDE_A_WORD = f"(?!(?<={_LETTER}){_LETTER})"
 
 
 class UnusableAnswerError(Exception):
@@ -38,7 +41,10 @@ def locate(gold: Gold, context: str) -> tuple[int, int]:
         start = gold.start + gold.text.index(text)
         return start, start + len(text)
 
-    found = _occurrences(text, context)
+    found = _occurrences(text, context, any_spacing=False)
+    if not found or _starts_with_respaced(context, text, gold.start):
+        found = _occurrences(text, context, any_spacing=True) or found
+        found = [span for span in found if span[0] == gold.start] or found
     if not found:
         raise UnusableAnswerError("the answer is not in the passage")
     if len(found) == 1:
@@ -56,9 +62,20 @@ def locate(gold: Gold, context: str) -> tuple[int, int]:
     raise UnusableAnswerError("the answer occurs more than once and answer_start points to none")
 
 
-def _occurrences(text: str, context: str) -> list[tuple[int, int]]:
+def _starts_with_respaced(context: str, text: str, start: int | None) -> bool:
+    if start is None or not 0 <= start < len(context) or context[start].isspace():
+        return False
+    return "".join(context[start : start + 2 * len(text)].split()).startswith("".join(text.split()))
+
+
+def _occurrences(text: str, context: str, any_spacing: bool) -> list[tuple[int, int]]:
+    """With `any_spacing`, spaces may come or go anywhere, as in "They 're", so only whole words count."""
     plain = text.translate(PLAIN_PUNCTUATION)
-    forms = {plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain)}
-    either = "|".join(r"\s+".join(map(re.escape, form.split())) for form in sorted(forms))
+    forms = sorted({plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain)})
+    if any_spacing:
+        either = "|".join(r"\s*".join(map(re.escape, "".join(form.split()))) for form in forms)
+        either = f"{_NOT_INSIDE_A_WORD}(?:{either}){_NOT_INSIDE_A_WORD}"
+    else:
+        either = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
     matches = re.finditer(f"(?=({either}))", context.translate(PLAIN_PUNCTUATION))
     return [match.span(1) for match in islice(matches, _MAX_CANDIDATES + 1)]

@@ -1,11 +1,15 @@
 """Bounded reads, atomic writes, and the default folders."""
 
 import gzip
+import io
 import os
+import stat
+import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import xxhash
 
@@ -15,26 +19,68 @@ PathLike = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 1 << 30
 PARTIAL_SUFFIX = ".partial"
+STANDARD_STREAM = "-"
+
+
+class Content(NamedTuple):
+    """All that a file held. A pipe can be read only once, so everything about it comes from here."""
+
+    name: str
+    data: bytes  # decompressed
+    fingerprint: str  # of the bytes as they were read
+
+    def text(self) -> str:
+        """The data as UTF-8, with its line ends untouched."""
+        try:
+            return self.data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"{self.name}: byte {error.start} is not UTF-8. Save the file as UTF-8 "
+                '("CSV UTF-8" in a spreadsheet), or end its name in .gz if it is gzipped.'
+            ) from None
+
+
+def as_paths(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def read_file(path: PathLike) -> Content:
+    """Read a file, a pipe or `-` for standard input. It is gzipped if its name ends in .gz."""
+    name = str(path)
+    if path == STANDARD_STREAM:
+        name = "standard input"
+        if sys.stdin is None or sys.stdin.closed:
+            raise InputError("Standard input can be read only once, so only one input can be -")
+        file = sys.stdin.buffer
+    else:
+        check_size(os.path.getsize(path), name)
+        file = open(path, "rb")  # noqa: SIM115
+    with file:
+        data = raw = _read_all(file, name)
+    if name.lower().endswith(".gz"):
+        try:
+            data = _read_all(gzip.GzipFile(fileobj=io.BytesIO(raw)), name)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{name}: not a complete gzip file ({error})") from None
+    return Content(name, data, xxhash.xxh3_128_hexdigest(raw))
 
 
 def read_text(path: PathLike) -> str:
-    """Read a UTF-8 file, gzipped if its name ends in .gz, with its line ends untouched."""
-    too_large = InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB of text")
-    if os.path.getsize(path) > MAX_FILE_BYTES:
-        raise too_large
-    opener = gzip.open if str(path).lower().endswith(".gz") else open
-    try:
-        with opener(path, "rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise too_large
-        return content.decode("utf-8-sig")
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: not a complete gzip file ({error})") from None
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8, or end its name in .gz if it is gzipped."
-        ) from None
+    return read_file(path).text()
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB of text")
+
+
+def _read_all(file: IO[bytes] | gzip.GzipFile, name: str) -> bytes:
+    # In blocks, since one read up to the limit would reserve that much memory.
+    whole = io.BytesIO()
+    while block := file.read(1 << 20):
+        whole.write(block)
+        check_size(whole.tell(), name)
+    return whole.getvalue()
 
 
 def digest(path: PathLike) -> str:
@@ -51,31 +97,42 @@ def text_hash(text: str) -> int:
     return xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass"))
 
 
+def scratch_path(path: Path) -> Path:
+    """A hidden name beside `path`. It is random, because containers that share a folder also share process ids."""
+    return path.with_name(f".{path.name[:50]}.{os.urandom(8).hex()}{PARTIAL_SUFFIX}")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` only once it is whole and on disk."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    """Yield a scratch path that takes the place and the mode of `path`, only once it is whole and on disk."""
+    partial = scratch_path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
-        with open(partial, "r+b") as file:
+        with open(partial, "rb") as file:
             os.fsync(file.fileno())
+        if path.exists() and partial.stat().st_nlink == 1:  # a hard link's mode is also another file's
+            partial.chmod(stat.S_IMODE(path.stat().st_mode))
         os.replace(partial, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
-        if partial.exists():
+        if os.path.lexists(partial):
             partial.unlink()
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
-    """Write a file atomically, through any symbolic link. Pipes and devices are written directly."""
+    """Write a file atomically, through any symbolic link. Pipes, devices and `-` are written directly."""
     target = Path(path)
-    if target.exists() and not target.is_file():
+    if path == STANDARD_STREAM:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+    elif target.exists() and not target.is_file():
         target.write_bytes(content)
-        return
-    with replacing(target.resolve()) as partial:
-        partial.write_bytes(content)
+    else:
+        with replacing(target.resolve()) as partial:
+            partial.write_bytes(content)
 
 
 def default_folder(name: str) -> Path:

@@ -1,124 +1,96 @@
-"""Datasets (SQuAD JSON, or JSON Lines in the Hugging Face layout) and prediction files."""
+"""Datasets, in any of their formats, as checked examples; and prediction files."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
+from msgspec import UNSET
 
 from .errors import InputError
-from .files import PathLike, read_text, write_bytes
-
-T = TypeVar("T")
-_Offset = int | float | str | None
-
-
-class Gold(msgspec.Struct, frozen=True, gc=False):
-    """A labelled answer. `start` is the file's offset, which may be missing or wrong."""
-
-    text: str
-    start: int | None = None
+from .files import Content, PathLike, read_file, write_bytes
+from .golds import Gold, gold_answers
+from .records import Placed, Record, decode, is_json, json_records
 
 
 class Example(msgspec.Struct, frozen=True, gc=False):
+    """With no answers, a question is `impossible` if its passage holds none, and otherwise it is not labelled."""
+
     id: str
     question: str
     context: str
     answers: tuple[Gold, ...] = ()
-    article: str = ""
+    article: str = ""  # the same for questions that must stay on one side of a validation split
+    impossible: bool = False
+    title: str = ""
 
 
-class _Answer(msgspec.Struct, gc=False):
-    text: str | int
-    answer_start: _Offset = None
+class DatasetFile(NamedTuple):
+    examples: list[Example]
+    fingerprint: str
 
 
-class _AnswerColumns(msgspec.Struct, gc=False):
-    text: list[str | int] = []
-    answer_start: list[_Offset] | None = None
-
-
-class _Question(msgspec.Struct, gc=False, kw_only=True):
+class _Prediction(msgspec.Struct, gc=False):
     id: str | int
-    question: str | None
-    answers: list[_Answer] | _AnswerColumns | None = None
-    is_impossible: bool | None = None
+    prediction_text: str | int
 
 
-class _Record(_Question, gc=False, kw_only=True):
-    context: str | None
-    title: str | int | None = None
+def read_dataset(path: PathLike, *, labelled: bool = False, scorable: bool = False) -> DatasetFile:
+    """Read a dataset once. `labelled` needs a label on some question, and `scorable` on every one."""
+    content = read_file(path)
+    return DatasetFile(parse_examples(content, labelled=labelled, scorable=scorable), content.fingerprint)
 
 
-class _Paragraph(msgspec.Struct, gc=False):
-    context: str | None
-    qas: list[_Question]
-
-
-class _Article(msgspec.Struct, gc=False):
-    paragraphs: list[_Paragraph]
-
-
-class _Document(msgspec.Struct):
-    data: list[_Article]
-
-
-def read_examples(path: PathLike, *, labelled: bool = False) -> list[Example]:
-    """Read a dataset. With `labelled`, refuse one that cannot be trained on or scored as SQuAD 1.1."""
-    text = read_text(path)
-    # Quotes inside JSON strings are escaped, so these can only match keys.
-    if re.search(r'"paragraphs"\s*:', text):
-        questions = _nested_questions(text, path)
-    elif re.search(r'"question"\s*:', text):
-        questions = _flat_questions(text, path)
-    else:
-        raise InputError(
-            f"{path}: no questions found. Expected SQuAD JSON or JSON Lines; "
-            "if this is a prediction file, the arguments are swapped."
-        )
-    examples: dict[str, Example] = {}
-    unanswerable = []
-    for question, context, article in questions:
-        key = str(question.id)
-        if key in examples:
-            raise InputError(f"{path}: the question id {key!r} is used twice")
-        answers = _gold_answers(question, path)
-        examples[key] = Example(key, question.question or "", context or "", answers, article)
-        if question.is_impossible or (question.answers is not None and not answers):
-            unanswerable.append(key)
-    if not examples:
-        raise InputError(f"{path}: the dataset has no questions")
-    if labelled and not any(example.answers for example in examples.values()):
-        raise InputError(f"{path}: no question has an answer, so it can be predicted but not scored or trained on")
-    if labelled and unanswerable:
-        raise InputError(
-            f"{path}: this looks like SQuAD 2.0: {len(unanswerable)} questions have no answer "
-            f"(the first is {unanswerable[0]!r}). Training and scoring follow SQuAD 1.1; remove them."
-        )
-    return list(examples.values())
+def read_examples(path: PathLike) -> list[Example]:
+    return read_dataset(path).examples
 
 
 def read_scorable(path: PathLike) -> list[Example]:
-    """Read a dataset in which every question has a gold answer."""
-    examples = read_examples(path, labelled=True)
-    for example in examples:
-        if not example.answers:
-            raise InputError(f"{path}: question {example.id!r} has no gold answer to score against")
+    """Read a dataset in which every question has a gold answer, or is marked as having none."""
+    return read_dataset(path, scorable=True).examples
+
+
+def is_squad_2(examples: Sequence[Example]) -> bool:
+    """Whether some question has no answer. A file's version field is too often missing or stale to tell."""
+    return any(example.impossible for example in examples)
+
+
+def parse_examples(content: Content, *, labelled: bool = False, scorable: bool = False) -> list[Example]:
+    examples = _examples(_records(content), content.name)
+    if labelled or scorable:
+        unlabelled = [example.id for example in examples if not (example.answers or example.impossible)]
+        if len(unlabelled) == len(examples):
+            raise InputError(
+                f"{content.name}: no question has an answer, in a field or column named 'answers' or 'answer_text', "
+                "so it can be predicted but not scored or trained on"
+            )
+        if unlabelled and scorable:
+            raise InputError(
+                f"{content.name}: question {unlabelled[0]!r} has no gold answer to score against. "
+                "Give it one, or set is_impossible to true if its passage holds none."
+            )
     return examples
 
 
 def read_predictions(path: PathLike) -> dict[str, str]:
-    """Read a JSON object that maps question ids to answers."""
-    text = read_text(path)
-    answers = _decode(text, dict[str, str | int], f"{path} (expected {{question id: answer}})")
-    # Decoders keep the last of two equal keys, so a repeat shows only in the pairs.
-    seen = set()
-    for key, _ in json.loads(text, object_pairs_hook=list):
-        if key in seen:
-            raise InputError(f"{path}: the question id {key!r} is used twice")
-        seen.add(key)
-    return {key: str(answer) for key, answer in answers.items()}
+    return parse_predictions(read_file(path))
+
+
+def parse_predictions(content: Content) -> dict[str, str]:
+    """A JSON object that maps question ids to answers, or a list of {id, prediction_text}."""
+    text = content.text()
+    if text.lstrip().startswith("["):
+        listed = decode(text, list[_Prediction], f"{content.name} (expected a list of {{id, prediction_text}})")
+        pairs = [(one.id, one.prediction_text) for one in listed]
+    else:
+        decode(text, dict[str, str | int], f"{content.name} (expected {{question id: answer}})")
+        pairs = json.loads(text, object_pairs_hook=list)  # a dictionary would hide a repeated key
+    predictions: dict[str, str] = {}
+    for key, answer in pairs:
+        if str(key) in predictions:
+            raise InputError(f"{content.name}: the question id {str(key)!r} is used twice")
+        predictions[str(key)] = str(answer)
+    return predictions
 
 
 def write_predictions(path: PathLike, predictions: Mapping[str, object]) -> None:
@@ -126,51 +98,74 @@ def write_predictions(path: PathLike, predictions: Mapping[str, object]) -> None
     write_bytes(path, json.dumps(predictions).encode() + b"\n")
 
 
-def _nested_questions(text: str, path: PathLike) -> Iterator[tuple[_Question, str | None, str]]:
-    for number, article in enumerate(_decode(text, _Document, str(path)).data):
-        for paragraph in article.paragraphs:
-            for question in paragraph.qas:
-                yield question, paragraph.context, str(number)
+def _records(content: Content) -> Iterable[Placed]:
+    """The content tells the format, because a pipe has no name to go by."""
+    if content.data.startswith(b"PAR1"):
+        from .tables import parquet_records
+
+        return parquet_records(content.data, content.name)
+    text = content.text()
+    if is_json(text):
+        return json_records(text, content.name)
+    if not text.strip():
+        raise InputError(f"{content.name}: empty, so it has no questions")
+    from .tables import delimited_records
+
+    return delimited_records(text, content.name)
 
 
-def _flat_questions(text: str, path: PathLike) -> Iterator[tuple[_Question, str | None, str]]:
-    records: Iterable[_Record]
-    if re.match(r"\s*\[", text):
-        records = _decode(text, list[_Record], str(path))
-    else:
-        # Bytes split only at line ends; a str would also split at characters that JSON strings may hold.
-        lines = enumerate(text.encode().splitlines(), 1)
-        records = (
-            _decode(line, _Record, f"{path}, line {n} (read as JSON Lines)") for n, line in lines if line.strip()
-        )
-    contexts: dict[str | None, str | None] = {}  # one copy of each passage
-    for record in records:
-        yield record, contexts.setdefault(record.context, record.context), str(record.title or "")
+def _paragraphs(records: Iterable[Placed]) -> Iterator[tuple[str, Record, str, str]]:
+    """Each record that should hold a passage, with its place, its article and the article's title."""
+    articles = 0
+    for outer_place, outer in records:
+        inner: Iterable[Placed] = [(outer_place, outer)]
+        if isinstance(outer.data, list) and outer.question is UNSET:
+            inner = ((f"{outer_place}, data[{index}]", record) for index, record in enumerate(outer.data))
+        for place, record in inner:
+            title = str(record.title or "")
+            if record.paragraphs is not None:
+                for index, paragraph in enumerate(record.paragraphs):
+                    yield f"{place}.paragraphs[{index}]", paragraph, str(articles), title
+                articles += 1
+            elif record.header is None or record.context is not UNSET:  # MRQA starts with a header line
+                yield place, record, title, title
 
 
-def _gold_answers(question: _Question, path: PathLike) -> tuple[Gold, ...]:
-    answers = question.answers or []
-    if isinstance(answers, _AnswerColumns):
-        starts = answers.answer_start or [None] * len(answers.text)
-        if len(starts) != len(answers.text):
-            raise InputError(f"{path}: question {question.id!r} has unequal numbers of answers and offsets")
-        answers = list(map(_Answer, answers.text, starts))
-    return tuple([Gold(str(answer.text), _offset(answer.answer_start)) for answer in answers])
+def _examples(records: Iterable[Placed], name: str) -> list[Example]:
+    examples: dict[str, Example] = {}
+    contexts: dict[str, str] = {}  # one copy of each passage
+    empty_lists, without_id = [], []
+    for place, paragraph, article, title in _paragraphs(records):
+        context = paragraph.context or ""
+        if paragraph.qas is None:
+            context = contexts.setdefault(context, context)
+        for record in [paragraph] if paragraph.qas is None else paragraph.qas:
+            if record.question is UNSET or paragraph.context is UNSET:
+                raise InputError(f"{place}: {_missing_fields(record, paragraph)}")
+            given = record.qid if record.id is None else record.id
+            key = str(len(examples) + 1 if given is None else given)
+            if given is None:
+                without_id.append(place)
+            if 0 < len(without_id) <= len(examples):
+                raise InputError(f"{without_id[0]}: a question has no id, though others have. Give all or none an id.")
+            if key in examples:
+                raise InputError(f"{place}: the question id {key!r} is used twice")
+            golds = () if record.is_impossible else gold_answers(record, context, place)
+            examples[key] = Example(key, record.question or "", context, golds or (), article, golds == (), title)
+            if golds == () and not record.is_impossible:
+                empty_lists.append(key)
+    if not examples:
+        raise InputError(f"{name}: the dataset has no questions")
+    if len(empty_lists) == len(examples):  # a test set whose labels are withheld
+        return [msgspec.structs.replace(example, impossible=False) for example in examples.values()]
+    return list(examples.values())
 
 
-def _offset(value: _Offset) -> int | None:
-    if value is None or isinstance(value, int):
-        return value
-    try:
-        return msgspec.convert(value, int, strict=False)
-    except msgspec.ValidationError:
-        return None
-
-
-def _decode(text: str | bytes, shape: type[T], place: str) -> T:
-    try:
-        return msgspec.json.decode(text, type=shape)
-    except msgspec.DecodeError as error:
-        raise InputError(f"{place}: {error}") from None
-    except RecursionError:
-        raise InputError(f"{place}: the JSON is nested too deeply") from None
+def _missing_fields(record: Record, paragraph: Record) -> str:
+    if record.question is not UNSET:
+        return "the field 'context' is missing"
+    if paragraph.qas is not None:
+        return "the field 'question' is missing from one of its 'qas'"
+    if paragraph.context is not UNSET:
+        return "the field 'question', or a list of them in 'qas', is missing"
+    return "no questions found. Expected the fields 'question' and 'context', or SQuAD's 'data' and 'paragraphs'."

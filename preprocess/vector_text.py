@@ -57,11 +57,13 @@ def _line_blocks(path: Path, member: str | None) -> Iterator[list[bytes]]:
             progress = stack.enter_context(
                 tqdm(desc=f"Reading {path.name}", total=size, unit="B", unit_scale=True, delay=1, leave=False)
             )
+            position = 0  # a pipe cannot tell its own
             while block := file.read(MAX_ROW_BYTES):
                 tail = file.readline(MAX_ROW_BYTES)
                 if len(tail) == MAX_ROW_BYTES:
                     raise InputError(f"{path}: a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
-                if max(size or 0, file.tell()) > MAX_VECTOR_BYTES:
+                position += len(block) + len(tail)
+                if max(size or 0, position) > MAX_VECTOR_BYTES:
                     raise InputError(f"{path}: larger than the limit of {MAX_VECTOR_BYTES >> 30} GiB of text")
                 progress.update(len(block) + len(tail))
                 yield (block + tail).removeprefix(codecs.BOM_UTF8).replace(b"\t", b" ").splitlines()
@@ -73,7 +75,7 @@ def _open(path: Path, member: str | None, stack: ExitStack) -> tuple[IO[bytes] |
     if path.suffix.lower() == ".gz":
         return stack.enter_context(gzip.open(path)), None
     if path.suffix.lower() != ".zip":
-        return stack.enter_context(open(path, "rb")), path.stat().st_size
+        return stack.enter_context(open(path, "rb")), path.stat().st_size or None
     archive = stack.enter_context(zipfile.ZipFile(path))
     names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
     if member is None and len(names) == 1:

@@ -12,7 +12,7 @@ import numpy as np
 from .arrays import Stored, cached, read_arrays, write_arrays
 from .downloads import GLOVE, fetch
 from .errors import InputError
-from .files import text_hash
+from .files import STANDARD_STREAM, scratch_path, text_hash
 from .vector_text import read_vector_blocks
 
 UNKNOWN = -1
@@ -86,7 +86,7 @@ def open_vectors(path: Path) -> Vectors:
 
 def load_vectors(source: str, glove_dir: Path, cache_dir: Path) -> Vectors:
     """Vectors by GloVe name, or from a text file, ARCHIVE.zip/MEMBER or a table of ours."""
-    path, member = Path(source).expanduser(), None
+    path, member = Path("/dev/stdin" if source == STANDARD_STREAM else source).expanduser(), None
     if source in GLOVE:
         path = glove_dir / f"{source}.txt"
         if not path.exists():
@@ -97,11 +97,24 @@ def load_vectors(source: str, glove_dir: Path, cache_dir: Path) -> Vectors:
         raise InputError(f"{source}: no such vector file, and not one of bundled, {', '.join(GLOVE)}")
     if path.suffix == ".safetensors":
         return open_vectors(path)
+    if not path.is_file():
+        return _read_pipe(path, cache_dir)
     # Hashing gigabytes of text would cost more than the load. Any write changes the change time.
     status = path.stat()
     key = f"{path.resolve()} {member} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {_CACHE_VERSION}"
     entry = cache_dir / f"vectors-{text_hash(key):016x}.safetensors"
     return WordVectors(entry, cached(entry, lambda entry: _convert(path, member, entry)))
+
+
+def _read_pipe(path: Path, cache_dir: Path) -> Vectors:
+    """A pipe's name and times say nothing of what comes through it, so its entry is named by what did."""
+    scratch = scratch_path(cache_dir / "vectors")
+    try:
+        _convert(path, None, scratch)
+        stored = read_arrays(scratch)
+        return WordVectors(scratch.replace(cache_dir / f"vectors-{stored.checksum}.safetensors"), stored)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def _convert(path: Path, member: str | None, entry: Path) -> None:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from qa.process import tune_process
     from qa.training.loop import train
 
+__version__ = "0.2.0"
 __all__ = [
     "Answer",
     "Config",

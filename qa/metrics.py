@@ -1,11 +1,11 @@
-"""Exact match and F1, as SQuAD v1.1 defines them."""
+"""Exact match and F1, as SQuAD 1.1 and 2.0 define them."""
 
 import re
 import string
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from qa.preprocess.squad import Example
+from qa.preprocess.squad import Example, is_squad_2
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _ARTICLES = re.compile(r"\b(?:an?|the)\b")
@@ -33,17 +33,42 @@ def score_answer(prediction: str, golds: Iterable[str]) -> tuple[float, float]:
     return 0.0, best
 
 
+def score_answer_or_none(prediction: str, golds: Iterable[str]) -> tuple[float, float]:
+    """SQuAD 2.0's scores: gold answers with no words are ignored, and with none left, only no words are right."""
+    if not answer_words(prediction):
+        right = float(not any(map(answer_words, golds)))
+        return right, right
+    return score_answer(prediction, golds)
+
+
 def score_questions(examples: Sequence[Example], predictions: Mapping[str, str]) -> list[tuple[float, float]]:
-    """Each question's exact match and F1. An unanswered question scores 0."""
+    """Each question's exact match and F1. A question that `predictions` lacks scores 0."""
+    score = score_answer_or_none if is_squad_2(examples) else score_answer
     return [
-        score_answer(predictions[example.id], [gold.text for gold in example.answers])
+        score(predictions[example.id], [gold.text for gold in example.answers])
         if example.id in predictions
         else (0.0, 0.0)
         for example in examples
     ]
 
 
+def percentages(scores: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """The mean exact match and F1 of some questions, out of 100."""
+    matches, overlaps = zip(*scores, strict=True)
+    return 100.0 * sum(matches) / len(scores), 100.0 * sum(overlaps) / len(scores)
+
+
 def evaluate(examples: Sequence[Example], predictions: Mapping[str, str]) -> dict[str, float]:
-    """The leaderboard's two percentages."""
-    matches, overlaps = zip(*score_questions(examples, predictions), strict=True)
-    return {"exact_match": 100.0 * sum(matches) / len(examples), "f1": 100.0 * sum(overlaps) / len(examples)}
+    """What the official script prints: 2.0's if some question has no answer, and otherwise 1.1's."""
+    scores = score_questions(examples, predictions)
+    if not is_squad_2(examples):
+        return dict(zip(("exact_match", "f1"), percentages(scores), strict=True))
+    groups = {"": scores, "HasAns_": [], "NoAns_": []}
+    for example, score in zip(examples, scores, strict=True):
+        groups["NoAns_" if example.impossible else "HasAns_"].append(score)
+    result: dict[str, float] = {}
+    for prefix, group in groups.items():
+        if group:
+            exact, f1 = percentages(group)
+            result |= {f"{prefix}exact": exact, f"{prefix}f1": f1, f"{prefix}total": len(group)}
+    return result

@@ -1,7 +1,9 @@
+import io
 import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from support import ROOT, SAMPLE_TEST, SAMPLE_TRAIN, finish, record, start_python, write_records
@@ -13,6 +15,8 @@ from qa.config import Config
 from qa.preprocess.squad import read_predictions
 from qa.presets import PRESETS
 from qa.training.sweep import choose_trials
+
+CASES = ROOT / "tests" / "cases"
 
 
 def test_help_and_evaluate_load_no_tensorflow(tmp_path):
@@ -51,6 +55,14 @@ assert not {{"tensorflow", "keras"}} & set(sys.modules) and before == dict(os.en
         (["predict", "data.json", "new.json", "--model=absent"], "absent: not a model"),
         (["ask", "--question=Who?"], "--context"),
         (["stats", "data.json", "--figure=data.json"], "left alone"),
+        (["predict", "data.json", "data.json/new.json", "--model=absent"], "cannot be written"),
+        (["predict", "data.json", "-", "--details=-"], "Only one output"),
+        (["explain", "--question=Who?", "--context_file=answers.json", "--out=answers.json"], "already named"),
+        (["explain", "--question=Who?", "--context=Ada", "--question", "When?"], "--question is given twice"),
+        (["explain", "--question=Who?", "-context_file=a", "--context_file=b"], "--context_file is given twice"),
+        (["report", "bundled", "--dev_file=a", "--dev_file=b"], "--dev_file is given twice"),
+        (["report"], "Expected RUN..."),
+        (["sweep", "--preset=conv", "--run_dir=x", "--train_file=-"], "every trial reads it"),
         (["bundle", "--out=."], "already exists"),
         (["sweep", "--preset=conv", "--run_dir=x", "--vary=depth=1,2"], "not a setting"),
     ],
@@ -99,10 +111,68 @@ def test_stats(bidaf, tmp_path):
     out, _ = bidaf("stats", "d.jsonl", "--vectors=v.txt", "--max_context=3", "--figure=f.png", "--cache_dir=.")
     rows = [line.split() for line in out.splitlines()]
     assert ["answer", "end", "2.5", "1", "4", "4", "4"] in rows
-    assert ["3/100", "3", "0", "1"] in rows
+    assert ["clip", "3", "100", "17", "3", "0", "0", "1"] in rows
     assert "'c': the answer is not in the passage" in out
     assert f"cover {4 / 14:.1%} of tokens" in out
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_stats_loses_only_what_training_would(bidaf, tmp_path):
+    records = [
+        record("late", text="bell", start=13),
+        record("long", text="Ada rang the bell"),
+        record("none", answers=[]),
+    ]
+    write_records(tmp_path / "d.jsonl", records + [record(number, text="Bo") for number in range(500)])
+    (tmp_path / "flags").write_text("--max_context=100\n--vectors=absent.txt\n")
+    limits = "--long_passages=window", "--max_context=3", "--max_answer=2"
+    out, _ = bidaf("stats", "d.jsonl", "--flagfile=flags", *limits, "--vectors=bundled", "--cache_dir=.")
+    assert ["window", "3", "100", "2", "503", "0", "1", "1"] in [line.split() for line in out.splitlines()]
+    assert "1 questions have no answer" in out
+    assert "and 490 more where the answer is not in the passage" in out
+    assert len(out.splitlines()) < 40
+
+
+def test_analysis_does_not_import_training(tmp_path):
+    (tmp_path / "dev-prediction.json").write_text('{"1": "Ada"}')
+    script = f"""
+import sys
+from qa.commands import main
+assert not main(["stats", "{CASES / "table.csv"}", "--cache_dir={tmp_path}"])
+assert not main(["report", "{tmp_path}", "--dev_file={CASES / "table.csv"}", "--out={tmp_path / "r.html"}"])
+assert not {{"qa.training", "tensorflow"}} & set(sys.modules)
+"""
+    finish(start_python("-c", script))
+
+
+def test_questions_without_ids_through_standard_streams(bidaf, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO((CASES / "no-ids.jsonl").read_bytes())))
+    out, _ = bidaf("predict", "-", "-")
+    assert json.loads(out) == {"1": "Ada"}
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(out.encode())))
+    assert json.loads(bidaf("evaluate", CASES / "no-ids.json", "-")[0]) == {"exact_match": 100, "f1": 100}
+    assert "only once" in bidaf("evaluate", CASES / "no-ids.json", "-", fails=True)[1]
+
+
+@pytest.mark.parametrize(
+    ("impossible", "flags", "second"),
+    [(False, [], "bell"), (False, ["--abstain"], ""), (True, [], ""), (True, ["--noabstain"], "bell")],
+)
+def test_abstaining(bidaf, tmp_path, monkeypatch, impossible, flags, second):
+    answers = [[qa.Answer("Ada", 0, 3, 0.9, found=True)], [qa.Answer("bell", 13, 17, 0.1, found=False)]]
+    monkeypatch.setattr("qa.commands.flags.load_reader", lambda _: SimpleNamespace(top_answers_many=lambda *_: answers))
+    write_records(tmp_path / "d.jsonl", [record("a"), record("b", is_impossible=impossible)])
+    assert json.loads(bidaf("predict", "d.jsonl", "-", *flags)[0]) == {"a": "Ada", "b": second}
+
+
+def test_version(bidaf):
+    assert bidaf("--version")[0] == f"bidaf {qa.__version__}\n"
+
+
+def test_running_out_of_memory_is_one_line(bidaf, monkeypatch):
+    monkeypatch.setattr("qa.commands.evaluate.read_file", lambda _: bytes(1 << 60))
+    (line,) = bidaf("evaluate", "a", "b", fails=True)[1].splitlines()
+    assert "out of memory" in line
 
 
 def test_bundle_predicts_the_same(bidaf, trained, tmp_path):
@@ -115,7 +185,8 @@ def test_bundle_predicts_the_same(bidaf, trained, tmp_path):
 
 
 def test_sweep_survives_a_failed_trial(bidaf, vector_file, cache, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    (tmp_path / "qa.py").write_text("raise SystemExit('a file of the same name as the package')")
     data = f"--train_file={SAMPLE_TRAIN}", f"--vectors={vector_file}", f"--cache_dir={cache}", "--strategy=single"
     out, _ = bidaf("sweep", "--preset=conv", "--run_dir=s", "--max_steps=1", "--vary=hidden=0,4", "--seeds=0,1", *data)
     a, b = (json.loads(path.read_text())["validation_f1"] for path in tmp_path.glob("s/hidden=4*/metrics.jsonl"))

@@ -10,6 +10,9 @@ from support import record, write_records
 
 from qa.analysis.comparison import paired_interval, report_page
 from qa.analysis.explanation import explain
+from qa.analysis.figures import learning_curves
+from qa.history import best_record, read_history
+from qa.preprocess.errors import InputError
 from qa.preprocess.squad import read_scorable
 
 MARKUP = "Ada <script>document.body.remove()</script> rang <b id=x>the</b> bell &amp; {{ 7*7 }}"
@@ -34,6 +37,30 @@ def test_report_values(runs, tmp_path):
     assert "<td>who</td><td>1</td><td>100.0</td><td>0.0</td>" in page
     assert "<td>when</td><td>1</td><td>66.7</td><td>66.7</td>" in page
     assert "-50.00 F1" in page
+
+
+def test_report_on_the_bundled_model_and_squad_2(runs, tmp_path):
+    dev = write_records(tmp_path / "v2.jsonl", [record("a"), record("b", "When?", answers=[])])
+    (tmp_path / "one" / "dev-prediction.json").write_text('{"a": "bell", "b": ""}')
+    page = report_page([runs[0], "bundled"], read_scorable(dev)).decode()
+    assert "<td>who</td><td>1</td><td>0.0</td><td>100.0</td>" in page
+    assert "<td>no answer</td><td>1</td><td>100.0</td>" in page
+    (tmp_path / "one" / "dev-prediction.json").write_text('{"a": "bell"}')
+    with pytest.raises(InputError, match="another dataset"):
+        report_page(runs[:1], read_scorable(dev))
+
+
+def test_a_history_that_starts_at_epoch_0(tmp_path):
+    trained = {"loss": 3, "train_em": 1, "train_f1": 2, "validation_em": 40, "validation_f1": 50}
+    records = [{"epoch": 0, "validation_em": 30, "validation_f1": 50}, {"epoch": 1} | trained, {"epoch": 2} | trained]
+    history = read_history(write_records(tmp_path / "metrics.jsonl", records).parent)
+    assert [best_record(part)["epoch"] for part in (history, history[1:])] == [0, 2]
+    loss, _, exact = learning_curves({"run": history}).axes
+    assert loss.lines[0].get_xydata().tolist() == [[1, 3], [2, 3]]
+    assert exact.lines[0].get_xydata().tolist() == [[0, 30], [1, 40], [2, 40]]
+    write_records(tmp_path / "metrics.jsonl", [{"epoch": 1}])
+    with pytest.raises(InputError, match="metrics.jsonl: damaged"):
+        read_history(tmp_path)
 
 
 def test_explanation_shows_what_the_reader_computed(trained, reader):

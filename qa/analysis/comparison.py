@@ -1,19 +1,19 @@
 """Runs side by side: curves, scores, where each is strong, and whether a difference is more than noise."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import qa
 from qa.analysis.figures import learning_curves
 from qa.analysis.pages import render
+from qa.history import DEV_PREDICTION, best_record, read_history
 from qa.metrics import score_questions
 from qa.preprocess.errors import InputError
-from qa.preprocess.squad import Example, read_predictions
-from qa.training.run_folder import DEV_PREDICTION, METRICS, Progress
+from qa.preprocess.squad import Example, is_squad_2, read_predictions
+from qa.storage import model_folder
 
 _QUESTION_WORD = re.compile(r"\b(how (?:many|much)|what|which|who|when|where|why|how)(?:m|se)?\b")
 _RESAMPLES, _DISAGREEMENTS = 2000, 10
@@ -33,28 +33,24 @@ def question_type(example: Example) -> str:
 
 
 def report_page(runs: Sequence[str], examples: Sequence[Example]) -> bytes:
-    histories, predictions = {run: _history(Path(run)) for run in runs}, {}
-    for run in runs:
-        path = Path(run) / DEV_PREDICTION
-        if not path.exists():
-            raise InputError(f"{path} is missing. Write it with: bidaf predict DEV_FILE {path} --model={run}")
-        predictions[run] = read_predictions(path)
-        if not any(example.id in predictions[run] for example in examples):
-            raise InputError(f"{path}: answers another dataset; give that one as --dev_file")
+    histories = {run: read_history(model_folder(run)) for run in runs}
+    predictions = {run: _predictions(run, examples) for run in histories}
+    curves = {run: history for run, history in histories.items() if history}
     scores = {run: 100 * np.array(score_questions(examples, answers)) for run, answers in predictions.items()}
     f1 = {run: values[:, 1] for run, values in scores.items()}
     groupings: dict[str, Callable[[Example], tuple[int, str]]] = {
         "Question type": lambda example: (0, question_type(example)),
-        "Answer length (words)": lambda example: _band(len(example.answers[0].text.split()), (1, 2, 3, 5, 10)),
+        "Answer length (words)": _answer_band,
         "Passage length (words)": lambda example: _band(len(example.context.split()), (1, 100, 150, 200, 300)),
     }
     first, *others = histories
     return render(
         "report.html",
         questions=len(examples),
-        curves=learning_curves(histories),
+        impossible=sum(example.impossible for example in examples),
+        curves=learning_curves(curves) if curves else None,
         runs=[
-            {"name": run, "best": Progress(history=history).best(), "last": history[-1], "dev": scores[run].mean(0)}
+            {"name": run, "history": history, "best": history and best_record(history), "dev": scores[run].mean(0)}
             for run, history in histories.items()
         ],
         breakdowns={title: _breakdown(list(map(group, examples)), f1) for title, group in groupings.items()},
@@ -62,14 +58,25 @@ def report_page(runs: Sequence[str], examples: Sequence[Example]) -> bytes:
     )
 
 
-def _history(run: Path) -> list[dict[str, Any]]:
-    path = run / METRICS
-    try:
-        history = [json.loads(line) for line in path.read_bytes().splitlines()]
-        Progress(history=history).best()
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path}: empty or damaged; running the run's train command again rewrites it") from None
-    return history
+def _predictions(run: str, examples: Sequence[Example]) -> dict[str, str]:
+    path = model_folder(run) / DEV_PREDICTION
+    if path.exists():
+        predictions = read_predictions(path)
+        # SQuAD 1.1 and 2.0 share the ids of questions that have an answer, so one match would prove nothing.
+        for impossible in {example.impossible for example in examples}:
+            if not any(example.id in predictions for example in examples if example.impossible == impossible):
+                raise InputError(f"{path}: answers another dataset; give that one as --dev_file")
+        return predictions
+    answers = qa.load(run).answer_many([(example.question, example.context) for example in examples])
+    abstain = is_squad_2(examples)
+    return {
+        example.id: answer.text if answer.found or not abstain else ""
+        for example, answer in zip(examples, answers, strict=True)
+    }
+
+
+def _answer_band(example: Example) -> tuple[int, str]:
+    return (0, "no answer") if example.impossible else _band(len(example.answers[0].text.split()), (1, 2, 3, 5, 10))
 
 
 def _band(size: int, edges: Sequence[int]) -> tuple[int, str]:

@@ -25,16 +25,22 @@ def learning_curves(histories: Mapping[str, Sequence[Mapping[str, Any]]]) -> Fig
     """He et al., figure 3, and Miller, figures 2 and 3."""
     figure, (loss, *scored) = panels(3)
     for number, history in enumerate(histories.values()):
-        epochs, style = [record["epoch"] for record in history], {"color": f"C{number}", "marker": "."}
-        loss.plot(epochs, [record["loss"] for record in history], **style)
+        style = {"color": f"C{number}", "marker": "."}
+        loss.plot(*_series(history, "loss"), **style)
         for axis, metric in zip(scored, ("f1", "em"), strict=True):
-            axis.plot(epochs, [record[f"validation_{metric}"] for record in history], **style)
-            axis.plot(epochs, [record[f"train_{metric}"] for record in history], linestyle=":", **style)
+            axis.plot(*_series(history, f"validation_{metric}"), **style)
+            axis.plot(*_series(history, f"train_{metric}"), linestyle=":", **style)
             axis.set(xlabel="epoch", title=f"{metric.upper()}: validation (solid), train (dotted)")
     loss.set(xlabel="epoch", title="Training loss")
     for label in loss.legend(loss.lines, list(histories), frameon=False).get_texts():
         label.set_parse_math(False)
     return figure
+
+
+def _series(history: Sequence[Mapping[str, Any]], key: str) -> tuple[list[float], list[float]]:
+    """The epochs that have this value, and the values. A starting model is scored, but has no loss."""
+    records = [record for record in history if key in record]
+    return [record["epoch"] for record in records], [record[key] for record in records]
 
 
 def filter_strength(strength: np.ndarray, answer: tuple[int, int]) -> Figure:

@@ -5,8 +5,7 @@ from absl.flags import FlagValues
 
 from qa.commands import flags as shared
 from qa.commands.ask import define_question, read_question
-from qa.commands.outputs import check_analysis_output
-from qa.preprocess.files import write_bytes
+from qa.commands.outputs import check_analysis_output, write_page
 from qa.process import tune_process
 
 
@@ -18,9 +17,8 @@ def define(flags: FlagValues) -> None:
 
 def run(flags: FlagValues) -> None:
     question, context = read_question(flags)
-    check_analysis_output(flags.out)
+    check_analysis_output(flags.out, inputs=[flags.context_file] if flags.context_file else [])
     tune_process(training=False)
     from qa.analysis.explanation import explanation_page
 
-    write_bytes(flags.out, explanation_page(flags.model, question, context))
-    print(flags.out)
+    write_page(flags.out, explanation_page(flags.model, question, context))

@@ -5,29 +5,34 @@ from absl.flags import FlagValues
 
 from qa.commands import flags as shared
 from qa.commands.outputs import check_analysis_output
-from qa.config import Config, changed
-from qa.preprocess.files import write_bytes
-from qa.presets import PRESETS
+from qa.config import Config
+from qa.preprocess.files import STANDARD_STREAM, write_bytes
+from qa.presets import PRESETS, preset
+
+_LIMITS = ("long_passages", "max_context", "max_question", "max_answer")
 
 
 def define(flags: FlagValues) -> None:
-    shared.define_settings(flags, Config, ("vectors", "max_context", "max_question"))
+    shared.define_settings(flags, Config, ("vectors", *_LIMITS))
+    absl_flags.DEFINE_integer("list_unusable", 10, "The most unusable examples to list by id.", 0, None, flags)
     absl_flags.DEFINE_string("figure", None, "Also draw the distributions, in this PNG file.", flags)
     shared.define_sources(flags, ("data_dir", "cache_dir"))
 
 
 def run(flags: FlagValues, path: str) -> None:
-    from qa.analysis.statistics import describe, lengths
+    from qa.analysis.statistics import Limits, describe, lengths
     from qa.preprocess.dataset import load_dataset
     from qa.preprocess.sources import Sources
 
+    if flags.figure == STANDARD_STREAM:
+        raise absl_flags.Error("--figure needs a file, since the description goes to standard output.")
     if flags.figure:
-        check_analysis_output(flags.figure)
-    sources, own = Sources(**shared.sources(flags)), shared.given(flags, ("max_context", "max_question"))
-    configs = [changed(Config(), **own), *(preset.config for preset in PRESETS.values())]
-    limits = sorted({(config.max_context, config.max_question) for config in configs})
-    dataset = load_dataset(path, sources.folder("cache"), labelled=False)
-    print(describe(dataset, sources.vectors(flags.vectors or "bundled"), limits))
+        check_analysis_output(flags.figure, inputs=[path])
+    sources = Sources(train_file=path, **shared.sources(flags))
+    configs = [preset("baseline", **shared.given(flags, _LIMITS)), *map(preset, PRESETS)]
+    limits = sorted({Limits(**{name: getattr(config, name) for name in _LIMITS}) for config in configs})
+    dataset = load_dataset(sources.training_paths(), sources.folder("cache"), labelled=False)
+    print(describe(dataset, sources.vectors(flags.vectors or "bundled"), limits, flags.list_unusable))
     if flags.figure:
         from qa.analysis.figures import length_histograms
         from qa.analysis.pages import png

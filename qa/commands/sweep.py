@@ -6,8 +6,9 @@ from pathlib import Path
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
-from qa.commands import train
+from qa.commands import INPUT_FILE_FLAGS, train
 from qa.preprocess.errors import InputError
+from qa.preprocess.files import STANDARD_STREAM, as_paths
 from qa.training.sweep import choose_trials, sweep
 
 _OWN_FLAGS = ("run_dir", "vary", "trials", "seeds")
@@ -33,7 +34,8 @@ def run(flags: FlagValues) -> None:
     if not all(seed.isdecimal() for seed in flags.seeds or []):
         raise absl_flags.Error("--seeds is a list of whole numbers.")
     seeds = list(dict.fromkeys(map(int, flags.seeds or [config.seed])))
-    common = [flags[name].serialize() for name in flags if name not in _OWN_FLAGS and flags[name].value is not None]
+    _refuse_pipes(flags)
+    common = [word for name in flags if name not in (*_OWN_FLAGS, *axes) for word in _words(flags[name])]
     outcomes = sweep(choose_trials(axes, flags.trials), seeds, common, Path(flags.run_dir))
     print("validation F1   s.d.  seeds  settings")
     for outcome in outcomes:
@@ -43,3 +45,19 @@ def run(flags: FlagValues) -> None:
         print(f"{mean:>13}  {spread:>5}  {f'{len(outcome.scores)}/{len(seeds)}':>5}  {settings}")
     if not any(outcome.scores for outcome in outcomes):
         raise InputError("Every trial failed")
+
+
+def _words(flag: absl_flags.Flag) -> list[str]:
+    """The arguments that give a trial this flag's value."""
+    if flag.value is None:
+        return []
+    if isinstance(flag, absl_flags.MultiFlag):
+        return [f"--{flag.name}={value}" for value in flag.value]
+    return [flag.serialize()]
+
+
+def _refuse_pipes(flags: FlagValues) -> None:
+    for name in filter(flags.__contains__, INPUT_FILE_FLAGS):
+        for path in as_paths(flags[name].value or []):
+            if path == STANDARD_STREAM or Path(path).is_fifo():
+                raise InputError(f"--{name}={path} can be read only once, but every trial reads it. Save it as a file.")
