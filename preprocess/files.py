@@ -46,17 +46,15 @@ def as_paths(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
 
 def read_file(path: PathLike) -> Content:
     """Read a file, a pipe or `-` for standard input. It is gzipped if its name ends in .gz."""
-    name = str(path)
-    if path == STANDARD_STREAM:
-        name = "standard input"
-        if sys.stdin is None or sys.stdin.closed:
-            raise InputError("Standard input can be read only once, so only one input can be -")
-        file = sys.stdin.buffer
+    name = "standard input" if path == STANDARD_STREAM else str(path)
+    if path != STANDARD_STREAM:
+        with open(path, "rb") as file:
+            data = raw = _read_all(file, name, os.fstat(file.fileno()).st_size)
+    elif sys.stdin is None or sys.stdin.closed:
+        raise InputError("Standard input can be read only once, so only one input can be -")
     else:
-        check_size(os.path.getsize(path), name)
-        file = open(path, "rb")  # noqa: SIM115
-    with file:
-        data = raw = _read_all(file, name)
+        with sys.stdin:
+            data = raw = _read_all(sys.stdin.buffer, name)
     if name.lower().endswith(".gz"):
         try:
             data = _read_all(gzip.GzipFile(fileobj=io.BytesIO(raw)), name)
@@ -74,9 +72,11 @@ def check_size(size: int, name: str) -> None:
         raise InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB of text")
 
 
-def _read_all(file: IO[bytes] | gzip.GzipFile, name: str) -> bytes:
-    # In blocks, since one read up to the limit would reserve that much memory.
-    whole = io.BytesIO()
+def _read_all(file: IO[bytes] | gzip.GzipFile, name: str, expected: int = 0) -> bytes:
+    # What is expected and then blocks, since one read up to the limit would reserve that much memory.
+    check_size(expected, name)
+    whole = io.BytesIO(file.read(expected))
+    whole.seek(0, os.SEEK_END)
     while block := file.read(1 << 20):
         whole.write(block)
         check_size(whole.tell(), name)

@@ -18,10 +18,10 @@ def gold_answers(record: Record, context: str, place: str) -> tuple[Gold, ...] |
     answers = record.answers
     if answers is None:
         answers = convert(record.answer if record.answer_text is None else record.answer_text, Answers, place)
-    if isinstance(answers, AnswerColumns):
+    if isinstance(answers, list) and record.answer_start is None:
+        golds = tuple(map(_gold, answers))
+    elif isinstance(answers, AnswerColumns):
         golds = _paired(answers.text, answers.answer_start, place)
-    elif isinstance(answers, list) and record.answer_start is None:
-        golds = [Gold(str(a.text), _offset(a.answer_start)) if type(a) is Answer else Gold(str(a)) for a in answers]
     elif answers is None or answers == "":
         return None
     else:
@@ -29,18 +29,25 @@ def gold_answers(record: Record, context: str, place: str) -> tuple[Gold, ...] |
         golds = _paired(beside.text, beside.answer_start, place)
     if record.detected_answers:
         placed = [_placed(one, context) for one in convert(record.detected_answers, list[DetectedAnswer], place)]
-        golds = placed + [gold for gold in golds if all(gold.text != one.text for one in placed)]
-    return tuple(golds)
+        return (*placed, *(gold for gold in golds if all(gold.text != one.text for one in placed)))
+    return golds
 
 
-def _paired(texts: list[str | int] | str | int, starts: list[Offset] | Offset, place: str) -> list[Gold]:
+def _gold(answer: Answer | str | int) -> Gold:
+    if not isinstance(answer, Answer):
+        return Gold(str(answer))
+    start = answer.answer_start
+    return Gold(str(answer.text), start if isinstance(start, int) else _offset(start))
+
+
+def _paired(texts: list[str | int] | str | int, starts: list[Offset] | Offset, place: str) -> tuple[Gold, ...]:
     texts = texts if isinstance(texts, list) else [texts]
     if starts is None or starts == []:
-        return [Gold(str(text)) for text in texts]
+        return tuple(map(_gold, texts))
     starts = starts if isinstance(starts, list) else [starts]
     if len(starts) != len(texts):
         raise InputError(f"{place}: unequal numbers of answers ({len(texts)}) and offsets ({len(starts)})")
-    return [Gold(str(text), _offset(start)) for text, start in zip(texts, starts, strict=True)]
+    return tuple(map(_gold, map(Answer, texts, starts)))
 
 
 def _placed(answer: DetectedAnswer, context: str) -> Gold:

@@ -1,6 +1,7 @@
 """Datasets, in any of their formats, as checked examples; and prediction files."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -85,11 +86,10 @@ def parse_predictions(content: Content) -> dict[str, str]:
     else:
         decode(text, dict[str, str | int], f"{content.name} (expected {{question id: answer}})")
         pairs = json.loads(text, object_pairs_hook=list)  # a dictionary would hide a repeated key
-    predictions: dict[str, str] = {}
-    for key, answer in pairs:
-        if str(key) in predictions:
-            raise InputError(f"{content.name}: the question id {str(key)!r} is used twice")
-        predictions[str(key)] = str(answer)
+    predictions = {str(key): str(answer) for key, answer in pairs}
+    if len(predictions) < len(pairs):
+        ((repeated, _),) = Counter(str(key) for key, _ in pairs).most_common(1)
+        raise InputError(f"{content.name}: the question id {repeated!r} is used twice")
     return predictions
 
 
@@ -134,7 +134,7 @@ def _paragraphs(records: Iterable[Placed]) -> Iterator[tuple[str, Record, str, s
 def _examples(records: Iterable[Placed], name: str) -> list[Example]:
     examples: dict[str, Example] = {}
     contexts: dict[str, str] = {}  # one copy of each passage
-    empty_lists, without_id = [], []
+    empty_lists, without_id = 0, []
     for place, paragraph, article, title in _paragraphs(records):
         context = paragraph.context or ""
         if paragraph.qas is None:
@@ -146,17 +146,18 @@ def _examples(records: Iterable[Placed], name: str) -> list[Example]:
             key = str(len(examples) + 1 if given is None else given)
             if given is None:
                 without_id.append(place)
-            if 0 < len(without_id) <= len(examples):
+            if without_id and len(without_id) <= len(examples):
                 raise InputError(f"{without_id[0]}: a question has no id, though others have. Give all or none an id.")
             if key in examples:
                 raise InputError(f"{place}: the question id {key!r} is used twice")
             golds = () if record.is_impossible else gold_answers(record, context, place)
-            examples[key] = Example(key, record.question or "", context, golds or (), article, golds == (), title)
-            if golds == () and not record.is_impossible:
-                empty_lists.append(key)
+            impossible = golds is not None and not golds
+            examples[key] = Example(key, record.question or "", context, golds or (), article, impossible, title)
+            if impossible and not record.is_impossible:
+                empty_lists += 1
     if not examples:
         raise InputError(f"{name}: the dataset has no questions")
-    if len(empty_lists) == len(examples):  # a test set whose labels are withheld
+    if empty_lists == len(examples):  # a test set whose labels are withheld
         return [msgspec.structs.replace(example, impossible=False) for example in examples.values()]
     return list(examples.values())
 

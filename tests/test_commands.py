@@ -54,7 +54,7 @@ assert not {{"tensorflow", "keras"}} & set(sys.modules) and before == dict(os.en
         (["predict", "data.json", "new.json", "--details=answers.json"], "left alone"),
         (["predict", "data.json", "new.json", "--model=absent"], "absent: not a model"),
         (["ask", "--question=Who?"], "--context"),
-        (["stats", "data.json", "--figure=data.json"], "left alone"),
+        (["stats", "data.json", "--figure=answers.json"], "left alone"),
         (["predict", "data.json", "data.json/new.json", "--model=absent"], "cannot be written"),
         (["predict", "data.json", "-", "--details=-"], "Only one output"),
         (["explain", "--question=Who?", "--context_file=answers.json", "--out=answers.json"], "already named"),
