@@ -13,6 +13,8 @@ _ARTICLES = re.compile(r"\b(?:an?|the)\b")
 
 def answer_words(text: str) -> list[str]:
     """The words that are scored: lower case, without ASCII punctuation or articles."""
+    if text.isascii() and text.replace(" ", "").isalnum():  # most answers, which need neither pattern
+        return [word for word in text.lower().split() if word not in ("a", "an", "the")]
     composed = unicodedata.normalize("NFC", text)
     return _ARTICLES.sub(" ", _PUNCTUATION.sub("", composed.lower())).split()
 
