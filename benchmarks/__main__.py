@@ -10,7 +10,7 @@ import torch
 from absl import app, flags
 
 from benchmarks.cases import CASES, Bench
-from benchmarks.jobs import Files
+from benchmarks.setups import Files
 from qa.preprocess.sources import Sources
 from qa.process import core_count
 

@@ -1,42 +1,51 @@
-"""DistilBERT under transformers, text in to text out, in batches of similar length."""
+"""DistilBERT on ONNX Runtime with per-channel int8, text in to text out, one unpadded passage at a time."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
-from qa.answering.decoding import Answer, Passage, SpanDecoder
+from benchmarks.onnx_peer import exported_session
+from qa.answering.decoding import Answer
+from qa.process import core_count
 
 MODEL = "distilbert/distilbert-base-cased-distilled-squad"
-_BATCH = 8
+_MAX_ANSWER = 30
+
+
+class _Logits(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = AutoModelForQuestionAnswering.from_pretrained(MODEL, attn_implementation="eager")
+
+    def forward(self, pieces: torch.Tensor) -> torch.Tensor:
+        output = self.model(input_ids=pieces)
+        return torch.cat([output.start_logits, output.end_logits])
 
 
 class BertReader:
-    def __init__(self, precision: str) -> None:
-        self.tokenizer = AutoTokenizer.from_pretrained(MODEL)
-        self.model = AutoModelForQuestionAnswering.from_pretrained(MODEL).eval()
-        if precision == "int8":
-            self.model = torch.ao.quantization.quantize_dynamic(self.model, {torch.nn.Linear})
-        elif precision == "bfloat16":
-            self.model = self.model.bfloat16()
+    """With `replicas`, each core takes its own questions. Without, all cores work on each."""
 
-    def answer(self, question: str, context: str) -> Answer:
-        return self.answer_many([(question, context)])[0]
+    def __init__(self, replicas: bool) -> None:
+        self.tokenizer = AutoTokenizer.from_pretrained(MODEL).backend_tokenizer
+        self.tokenizer.enable_truncation(512, stride=128, strategy="only_second")
+        example = {"pieces": torch.ones(1, 20, dtype=torch.long)}
+        self.session = exported_session(_Logits(), example, {"pieces": [1]}, int8=True, replicas=replicas)
+        self._map = ThreadPoolExecutor(core_count()).map if replicas else map
 
     def answer_many(self, pairs: Sequence[tuple[str, str]]) -> list[Answer]:
-        """Passages are cut at the model's 512 pieces, which favours its speed."""
-        answers = {}
-        order = sorted(range(len(pairs)), key=lambda index: len("".join(pairs[index])))
-        for first in range(0, len(order), _BATCH):
-            chosen = order[first : first + _BATCH]
-            questions, contexts = map(list, zip(*(pairs[index] for index in chosen), strict=True))
-            encoded = self.tokenizer(questions, contexts, padding=True, truncation="only_second", return_tensors="pt")
-            with torch.inference_mode():
-                output = self.model(input_ids=encoded["input_ids"], attention_mask=encoded["attention_mask"])
-            logits = torch.stack([output.start_logits, output.end_logits], 1).float().numpy()
-            for row, (index, encoding) in enumerate(zip(chosen, encoded.encodings, strict=True)):
-                inside = np.array([sequence == 1 for sequence in encoding.sequence_ids])
-                passage = Passage(contexts[row], *np.array(encoding.offsets)[inside].T, logits[row][:, inside])
-                answers[index] = SpanDecoder(max_answer=30).answers(passage, 1)[0]
-        return [answers[index] for index in range(len(pairs))]
+        return list(self._map(self._answer, pairs))
+
+    def _answer(self, pair: tuple[str, str]) -> Answer:
+        encoding, candidates = self.tokenizer.encode(*pair), []
+        for window in encoding, *encoding.overflowing:
+            inside = np.array([sequence == 1 for sequence in window.sequence_ids])
+            start, end = self.session.run(None, {"pieces": np.array([window.ids])})[0][:, inside]
+            length = np.arange(len(end)) - np.arange(len(start))[:, None]
+            sums = np.where((length >= 0) & (length < _MAX_ANSWER), start[:, None] + end, -np.inf)
+            (first, last), offsets = np.unravel_index(sums.argmax(), sums.shape), np.array(window.offsets)[inside]
+            candidates.append((sums.max(), offsets[first, 0], offsets[last, 1]))
+        logit, start, end = max(candidates)
+        return Answer(pair[1][start:end], start, end, logit)

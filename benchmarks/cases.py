@@ -1,5 +1,6 @@
 """The comparisons. Contestants take turns within each round, and each figure is a median over rounds."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -12,8 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.jobs import Files, data
-from benchmarks.workers import Setup, Worker
+from benchmarks import jobs
+from benchmarks.jobs import data
+from benchmarks.setups import Files, Setup
+from benchmarks.workers import Job, Worker
 from qa.config import Config, changed
 from qa.metrics import evaluate
 from qa.preprocess.squad import read_scorable, write_predictions
@@ -22,7 +25,6 @@ from qa.training.plan import Plan
 
 Rounds = dict[Setup, list[tuple[float, Any]]]
 PLAIN = Setup("plain")
-_BERT_QUESTIONS = 256  # in each round
 _SHARED_MEMORY_TOKENS = 50_000  # a peer can keep 8 GB after a larger batch, so then only one is alive at a time
 
 
@@ -32,15 +34,25 @@ class Bench:
         self.ours = Setup("ours", precisions[-1])
         self.default_torch = [Setup("torch", precision) for precision in precisions]
         self.tuned_torch = [Setup("torch", p, True, replicas) for p in precisions for replicas in (False, True)]
+        self.on_onnx = [Setup("onnx", p, replicas=replicas) for p in ("float32", "int8") for replicas in (False, True)]
         self.field = [self.ours, *self.default_torch, *self.tuned_torch]
         self.dev = read_scorable(files.dev)
         self.pairs = [(example.question, example.context) for example in self.dev]
         self._workers: dict[Setup, Worker] = {}
 
-    def race(self, setups: Sequence[Setup], job: str, *arguments: Any) -> Rounds:
+    @functools.cached_property
+    def trained(self) -> Path:
+        """A short run of `filtered`. Whether a model answers in int8 depends on its having learned something."""
+        files, folder = self.files, self.files.cache / "benchmark-run"
+        flags = f"--train_file={files.train}", f"--vectors={files.vectors}", f"--cache_dir={files.cache}"
+        settings = "--preset=filtered", "--max_context=700", "--max_steps=200", f"--run_dir={folder}"
+        subprocess.run([sys.executable, "train.py", *settings, *flags], check=True, stdout=subprocess.DEVNULL)
+        return folder
+
+    def race(self, setups: Sequence[Setup], job: Job, *arguments: Any) -> Rounds:
         workers = []
         for setup in setups:
-            if job == "predict" and setup.framework == "ours":  # its process is set up as `predict` does it
+            if job is jobs.predict and setup.framework == "ours":  # in a process that has never loaded TensorFlow
                 setup = setup._replace(framework="our reader")
             if setup not in self._workers:
                 self._workers[setup] = Worker(setup)
@@ -54,7 +66,9 @@ class Bench:
             self._workers.pop(setup).close()
 
     def against_torch(self, case: str, figures: dict[Setup, float], unit: str) -> None:
-        for group in self.default_torch, self.tuned_torch:
+        for group in self.default_torch, self.tuned_torch, self.on_onnx[:2], self.on_onnx[2:]:
+            if group[0] not in figures:
+                continue
             peer = (max if unit.endswith("/s") else min)(group, key=figures.__getitem__)
             row(case, figures[self.ours], str(peer), figures[peer], unit)
 
@@ -97,7 +111,7 @@ def training(bench: Bench) -> None:
     config, full_precision = preset("filtered"), Setup("ours")
     batches = bench.epoch_mix(config, 6)
     speeds = rates(
-        bench.race([*dict.fromkeys([full_precision, *bench.field])], "train", bench.files, config, batches),
+        bench.race([*dict.fromkeys([full_precision, *bench.field])], jobs.train, bench.files, config, batches),
         sum(map(len, batches)),
     )
     ours = speeds[bench.ours]
@@ -110,13 +124,13 @@ def training(bench: Bench) -> None:
     encoder, modelling = 8 * d * (width + d), 8 * d * 9 * d
     windows = np.concatenate(batches)
     flop = 6 * ((encoder + modelling) * windows["length"] + encoder * windows["question_length"]).mean()
-    for setup, peak in rates(bench.race(bench.default_torch, "multiply", 2048, 4), 8 * 2048**3).items():
+    for setup, peak in rates(bench.race(bench.default_torch, jobs.multiply, 2048, 4), 8 * 2048**3).items():
         share = f"training reaches {ours * flop / peak:.0%}, counting the paper's arithmetic"
         note(f"Matrix products, {setup.precision}", f"{peak / 1e9:.0f} GFLOP/s; {share}")
 
     bench.dismiss(keep=[bench.ours])
     stock = [Setup("keras", precision) for precision in bench.precisions]
-    rounds = bench.race([bench.ours, *stock], "train", bench.files, config, batches)
+    rounds = bench.race([bench.ours, *stock], jobs.train, bench.files, config, batches)
     speeds = {setup: median(examples / seconds for seconds, examples in turns) for setup, turns in rounds.items()}
     peer = max(stock, key=speeds.__getitem__)
     row("Training `filtered`", speeds[bench.ours], f"stock {peer}, padded to 605/100", speeds[peer], "examples/s")
@@ -126,17 +140,17 @@ def training(bench: Bench) -> None:
 def conv(bench: Bench) -> None:
     config = preset("conv")
     batches = bench.epoch_mix(config, 12)
-    rounds = bench.race(bench.field, "train", bench.files, config, batches)
+    rounds = bench.race(bench.field, jobs.train, bench.files, config, batches)
     bench.against_torch("Training `conv`", rates(rounds, sum(map(len, batches))), "examples/s")
 
 
 def prediction(bench: Bench) -> None:
-    rounds = bench.race(bench.field, "predict", bench.files, preset("filtered"), bench.dealt(bench.pairs), 10**9)
+    rounds = bench.race(bench.field + bench.on_onnx, jobs.predict, bench.trained, bench.dealt(bench.pairs), 10**9)
     bench.against_torch("Predicting dev", rates(rounds, len(bench.pairs) / bench.rounds), "questions/s")
 
 
 def latency(bench: Bench) -> None:
-    rounds = bench.race(bench.field, "predict", bench.files, preset("filtered"), bench.dealt(bench.pairs, 200), 1)
+    rounds = bench.race(bench.field + bench.on_onnx, jobs.predict, bench.trained, bench.dealt(bench.pairs, 200), 1)
     bench.against_torch("One question, median", latencies(rounds, 50), "ms")
     bench.against_torch("One question, 99th percentile", latencies(rounds, 99), "ms")
 
@@ -156,8 +170,12 @@ def shapes(bench: Bench) -> None:
             questions = bench.dealt([question for question, _ in bench.pairs], size * steps)
             pairs = [[(question, " ".join(islice(words, tokens))) for question in part] for part in questions]
             for task, unit, job in [
-                ("Training", "examples/s", ("train", bench.files, changed(config, batch_size=size), [windows] * steps)),
-                ("Predicting", "questions/s", ("predict", bench.files, config, pairs, size)),
+                (
+                    "Training",
+                    "examples/s",
+                    (jobs.train, bench.files, changed(config, batch_size=size), [windows] * steps),
+                ),
+                ("Predicting", "questions/s", (jobs.predict, bench.trained, pairs, size)),
             ]:
                 contests = _contests(bench, job, size * steps, one_by_one=tokens * size > _SHARED_MEMORY_TOKENS)
                 ours, peer, theirs = min(contests, key=lambda contest: contest[0] / contest[2])
@@ -177,23 +195,17 @@ def _contests(
 
 
 def bundled(bench: Bench) -> None:
-    peers = [Setup("bert", precision) for precision in (*bench.precisions, "int8")]
-    examples = bench.dealt(bench.dev, _BERT_QUESTIONS)
-    pairs = [[(example.question, example.context) for example in part] for part in examples]
-    sampled = bench.race(peers, "predict", bench.files, None, pairs, 10**9)
-    whole = bench.race([bench.ours], "predict", bench.files, None, bench.dealt(bench.pairs), 10**9)
-    singly = latencies(
-        bench.race([bench.ours, *peers], "predict", bench.files, None, bench.dealt(bench.pairs, 16), 1), 50
-    )
-    ours, asked = rates(whole, len(bench.pairs) / bench.rounds)[bench.ours], sum(examples, [])
-    for peer, speed in rates(sampled, _BERT_QUESTIONS).items():
-        name = f"DistilBERT {peer.precision}"
-        row("Bundled model, dev", ours, name, speed, "questions/s")
-        row("Bundled model, one question", singly[bench.ours], name, singly[peer], "ms")
-        answers = zip((e.id for e in asked), sum((result[0] for _, result in sampled[peer]), []), strict=True)
-        note(f"{name}, on its {len(asked)} questions", f"{evaluate(asked, dict(answers))['f1']:.1f} F1")
-    answers = zip((e.id for e in bench.dev), sum((result[0] for _, result in whole[bench.ours]), []), strict=True)
-    note("Bundled model, on the same", f"{evaluate(asked, dict(answers))['f1']:.1f} F1")
+    """Both readers answer all of dev. DistilBERT takes its faster use of the cores for each job."""
+    by_core, together = Setup("bert", "int8", replicas=True), Setup("bert", "int8")
+    whole = bench.race([bench.ours, by_core], jobs.predict, None, bench.dealt(bench.pairs), 10**9)
+    speeds, name = rates(whole, len(bench.pairs) / bench.rounds), "DistilBERT, int8 on ONNX Runtime"
+    row("Bundled model, dev", speeds[bench.ours], name, speeds[by_core], "questions/s")
+    singly = bench.race([bench.ours, by_core, together], jobs.predict, None, bench.dealt(bench.pairs, 60), 1)
+    ours, *theirs = latencies(singly, 50).values()
+    row("Bundled model, one question", ours, name, min(theirs), "ms")
+    for reader, setup in ("Bundled model", bench.ours), (name, by_core):
+        answers = zip((e.id for e in bench.dev), sum((result[0] for _, result in whole[setup]), []), strict=True)
+        note(f"{reader}, on dev", "{exact_match:.1f} EM, {f1:.1f} F1".format(**evaluate(bench.dev, dict(answers))))
     bench.dismiss(keep=[bench.ours])
 
 
@@ -208,12 +220,12 @@ def preprocessing(bench: Bench) -> None:
                     json.dumps({"id": e.id, "question": e.question, "context": e.context, "answers": answers}),
                     file=file,
                 )
-    speeds = rates(bench.race([bench.ours, PLAIN], "preprocess", parts), len(examples))
+    speeds = rates(bench.race([bench.ours, PLAIN], jobs.preprocess, parts), len(examples))
     row("Preprocessing train, cold", speeds[bench.ours], "NLTK loop", speeds[PLAIN], "examples/s")
 
 
 def glove(bench: Bench) -> None:
-    rounds = bench.race([bench.ours, PLAIN], "vectors", bench.files)
+    rounds = bench.race([bench.ours, PLAIN], jobs.vectors, bench.files)
     plain = median(seconds for seconds, _ in rounds[PLAIN])
     row("Loading GloVe, cold", median(both - again for both, again in rounds[bench.ours]), "line by line", plain, "s")
     row("Loading GloVe, again", median(again for _, again in rounds[bench.ours]), "line by line", plain, "s")
@@ -231,7 +243,7 @@ def scoring(bench: Bench) -> None:
 def startup(bench: Bench) -> None:
     files = bench.files
     first_step = (
-        "import os, qa; qa.tune_process(); from qa.training.step import TensorFlowStepper as S; apply = S.apply; "
+        "import os, qa; qa.tune_process(); from qa.training.tensorflow_step import TensorFlowStepper as S; apply = S.apply; "
         "S.apply = lambda *a: (apply(*a), os._exit(0)); exec(open('train.py').read())"
     )
     flags = (

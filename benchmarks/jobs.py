@@ -5,29 +5,25 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from benchmarks.workers import Setup
+from benchmarks.setups import Files, Setup
 from qa.answering.decoding import SpanDecoder
-from qa.answering.reader import Reader, Scorer, load, make_batcher, make_scorer
+from qa.answering.loading import load
+from qa.answering.reader import Reader
+from qa.answering.scorer import Scorer
 from qa.config import Config, Runtime
-from qa.preprocess.batching import Padding
+from qa.preprocess.batching import Batcher, Padding, answer_spans
 from qa.preprocess.dataset import Dataset, load_dataset
 from qa.preprocess.squad import read_examples
 from qa.preprocess.vectors import load_vectors
 from qa.process import core_count
+from qa.storage import read_model
 
 Round = Callable[[int], Any]
 Pairs = list[tuple[str, str]]
-
-
-class Files(NamedTuple):
-    train: Path
-    dev: Path
-    vectors: str
-    cache: Path
 
 
 @functools.cache
@@ -49,9 +45,9 @@ def train(setup: Setup, files: Files, config: Config, batches: list[np.ndarray])
     return run
 
 
-def predict(setup: Setup, files: Files, config: Config | None, rounds: list[Pairs], per_call: int) -> Round:
+def predict(setup: Setup, model: Path | None, rounds: list[Pairs], per_call: int) -> Round:
     """Text in, text out, `per_call` questions at a time. Returns the answers and each call's seconds."""
-    reader = _reader(setup, files, config)
+    reader = _reader(setup, model)
     reader.answer_many(rounds[0][: min(per_call, 8)])
 
     def run(number: int) -> tuple[list[str], list[float]]:
@@ -112,20 +108,24 @@ def multiply(setup: Setup, size: int, repeats: int) -> Round:
 @functools.cache
 def _training_step(setup: Setup, files: Files, config: Config) -> Callable[[np.ndarray], float]:
     dataset, table = data(files)
-    batcher = make_batcher(config, dataset.corpus, table)
+    batcher = Batcher(dataset.corpus, table, config)
+
+    def labelled(windows: np.ndarray, padding: Padding) -> dict[str, np.ndarray]:
+        return batcher(windows, padding) | {"spans": answer_spans(windows, len(windows))}
+
     if setup.framework == "keras":
         from benchmarks.keras_peer import StockRunner
 
         stock = StockRunner(config, setup.precision == "bfloat16")
-        return lambda windows: stock.train_step(batcher(windows, Padding(1, config.max_context, config.max_question)))
+        return lambda windows: stock.train_step(labelled(windows, Padding(1, config.max_context, config.max_question)))
     if setup.framework == "torch":
         peer = _torch_peer(setup, config, table.width)
         return lambda windows: peer.train_step(
-            [batcher(part, Padding()) for part in np.array_split(windows, peer.replicas) if len(part)]
+            [labelled(part, Padding()) for part in np.array_split(windows, peer.replicas) if len(part)]
         )
 
     from qa.backend import PADDING
-    from qa.training.plan import Sharder
+    from qa.training.feeding import Sharder
     from qa.training.step import make_stepper
 
     stepper = make_stepper(config, table.width, Runtime(precision=setup.precision))
@@ -140,24 +140,20 @@ def _training_step(setup: Setup, files: Files, config: Config) -> Callable[[np.n
 
 
 @functools.cache
-def _reader(setup: Setup, files: Files, config: Config | None) -> Any:
-    """With a config, an untrained model of it. Without, the best trained model that the contestant has."""
+def _reader(setup: Setup, model: Path | None) -> Any:
+    """Our run folder's model, or an untrained peer of its shape. With none, the best reader that the contestant has."""
     if setup.framework == "bert":
         from benchmarks.bert_peer import BertReader
 
-        return BertReader(setup.precision)
-    if config is None:
-        return load(runtime=Runtime(precision=setup.precision))
-    table = load_vectors(files.vectors, files.cache, files.cache)
-    if setup.framework == "torch":
-        peer = _torch_peer(setup, config, table.width)
-        return Reader([Scorer(config, table, peer.logits, Padding(), Padding(), 4000, peer.replicas)], SpanDecoder())
-
-    from qa.models.bidaf import build_model
-
-    runtime = Runtime(precision=setup.precision)
-    weights = build_model(config, table.width, runtime).get_arrays()
-    return Reader([make_scorer(config, table, weights, runtime)], SpanDecoder())
+        return BertReader(setup.replicas)
+    if setup.framework == "our reader":
+        return load(model or "bundled")
+    stored = read_model(model)
+    config, table = stored.config, stored.vectors
+    peer = _torch_peer(setup, config, table.width)
+    if setup.framework == "onnx":
+        peer.move_to_onnx(setup.precision == "int8")
+    return Reader([Scorer(config, table, peer, peer.replicas)], SpanDecoder())
 
 
 def _torch_peer(setup: Setup, config: Config, width: int) -> Any:

@@ -1,7 +1,6 @@
 """The filtered model on stock Keras layers, padded to fixed lengths as in the paper."""
 
 import keras
-import numpy as np
 from keras import layers, ops
 
 from qa.config import Config
@@ -48,4 +47,4 @@ class StockRunner:
     def train_step(self, batch: Batch) -> float:
         ids = batch["context"], batch["question"]
         inputs = (*(batch["vectors"][rows] for rows in ids), *(rows > 0 for rows in ids))
-        return self.model.train_on_batch(inputs, np.stack([batch["start"], batch["end"]], 1))
+        return self.model.train_on_batch(inputs, batch["spans"])

@@ -43,7 +43,6 @@ def write_840b(path: Path) -> Path:
 
 
 def read_words(count: int) -> None:
-    qa.tune_process(training=False)
     words = " ".join(dict.fromkeys(e.context for e in read_examples(Sources().training_path()))).split()
     passage = " ".join([*words[:count], "The lighthouse on Skerrow Point was built by Maud Ferrier."])
     print("  answer:", qa.load().answer("Who built the lighthouse on Skerrow Point?", passage).text)

@@ -3,12 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from benchmarks.onnx_peer import exported_session
 from qa.config import Config
-from qa.preprocess.batching import Batch
+from qa.preprocess.batching import Batch, Padding, sorted_batches
 
 
 class Peer(nn.Module):
@@ -34,24 +36,24 @@ class Peer(nn.Module):
         context_mask, question_mask = batch["context"] > 0, batch["question"] > 0
         x, q = (functional.embedding(batch[name], batch["vectors"]) for name in ("context", "question"))
         if self.config.encoder == "lstm":
-            cosines = functional.normalize(x, dim=-1) @ functional.normalize(q, dim=-1).mT
+            cosines = functional.normalize(x, dim=-1) @ functional.normalize(q, dim=-1).transpose(1, 2)
             weights = self.position_weights[: q.shape[1]] * question_mask / question_mask.sum(1, keepdim=True)
             h, u = self._drop(self.encoder(x * (cosines @ weights[..., None]))[0]), self._drop(self.encoder(q)[0])
-            g = self._flow(h, u, h @ self.bilinear(u).mT, context_mask, question_mask)
+            g = self._flow(h, u, h @ self.bilinear(u).transpose(1, 2), context_mask, question_mask)
             m = self._drop(self.modelling(g)[0])
             logits = self.pointers[0](self._drop(g)) + self.pointers[1](self._drop(m))
         else:
             h, u = self._convolve(x, context_mask, self.norms[0]), self._convolve(q, question_mask, self.norms[1])
             w_h, w_u, w_hu = self.trilinear
-            scores = h @ (u * w_hu + w_h).mT + (u @ w_u)[:, None]
+            scores = h @ (u * w_hu + w_h).transpose(1, 2) + (u @ w_u)[:, None]
             logits = self.pointers[0](self._drop(self._flow(h, u, scores, context_mask, question_mask)))
-        return logits.mT.float().masked_fill(~context_mask[:, None], -1e30)
+        return logits.transpose(1, 2).float().masked_fill(~context_mask[:, None], -1e30)
 
     def _convolve(self, x: Tensor, mask: Tensor, norm: nn.Module) -> Tensor:
         for layer in self.highway:
             transform, gate = layer(x).chunk(2, -1)
             x = x + gate.sigmoid() * (transform.relu() - x)
-        y = self.convolution((x * mask[..., None]).mT).mT[:, 1:].relu()
+        y = self.convolution((x * mask[..., None]).transpose(1, 2)).transpose(1, 2)[:, 1:].relu()
         normalised = norm(y[mask])
         return self._drop(normalised.new_zeros(y.shape).index_put((mask,), normalised))
 
@@ -73,6 +75,7 @@ class PeerRunner:
 
     def __init__(self, config: Config, width: int, bfloat16: bool, replicas: int) -> None:
         self.model, self.replicas, self._bfloat16 = Peer(config, width), replicas, bfloat16
+        self._width, self._session = width, None
         self._weights = list(self.model.parameters())
         self._optimizer = torch.optim.Adam(self._weights, config.learning_rate, fused=True)
         self._map: Any = map
@@ -93,17 +96,40 @@ class PeerRunner:
         tensors, penalty = _tensors(batch), self.model.config.norm_penalty
         with torch.autocast("cpu", torch.bfloat16, enabled=self._bfloat16):
             start, end = self.model(tensors).unbind(1)
-        loss = functional.cross_entropy(start, tensors["start"].long())
-        loss = loss + functional.cross_entropy(end, tensors["end"].long())
+        loss = functional.cross_entropy(start, tensors["spans"][:, 0].long())
+        loss = loss + functional.cross_entropy(end, tensors["spans"][:, 1].long())
         if penalty:
             loss = loss + penalty * sum(weight.norm() for weight in self._weights)
         return loss.item(), torch.autograd.grad(loss, self._weights)
 
+    def move_to_onnx(self, int8: bool) -> None:
+        ids = torch.ones(2, 9, dtype=torch.long)
+        example = {"vectors": torch.ones(3, self._width), "context": ids.int(), "question": ids[:, :4].int()}
+        axes = {"vectors": [0], "context": [0, 1], "question": [0, 1]}
+        self._session = exported_session(_ByPosition(self.model), example, axes, int8, self.replicas > 1)
+
+    def batches(self, windows: np.ndarray, threads: int) -> list[np.ndarray]:
+        return sorted_batches(windows, 1500 if self._session else 4000, threads)
+
+    def padding(self, rows: int) -> Padding:
+        return Padding()
+
     def logits(self, batch: Batch) -> Any:
+        if self._session:
+            return self._session.run(None, {name: batch[name] for name in ("vectors", "context", "question")})[0]
         if self.model.training:
             self.model.eval()
         with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=self._bfloat16):
             return self.model(_tensors(batch)).numpy()
+
+
+class _ByPosition(nn.Module):
+    def __init__(self, model: Peer) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, vectors: Tensor, context: Tensor, question: Tensor) -> Tensor:
+        return self.model({"vectors": vectors, "context": context, "question": question})
 
 
 def _tensors(batch: Batch) -> dict[str, Tensor]:

@@ -1,25 +1,17 @@
 """Each contestant lives in a process of its own, so that its settings touch no other."""
 
-import importlib
 import multiprocessing
 import os
 import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
+from benchmarks.setups import Setup
 from qa.process import keep_freed_memory, tune_process
 
-
-class Setup(NamedTuple):
-    framework: str  # ours, our reader, torch, keras, bert or plain
-    precision: str = "float32"
-    allocator: bool = False  # our allocator settings
-    replicas: bool = False  # our thread settings: a single-threaded replica for each core
-
-    def __str__(self) -> str:
-        return " ".join([*self[:2], *(name for name in ("allocator", "replicas") if getattr(self, name))])
+Job = Callable[..., Callable[[int], Any]]
 
 
 class Worker:
@@ -27,8 +19,8 @@ class Worker:
         self.setup = setup
         self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (setup,))
 
-    def prepare(self, job: str, *arguments: Any) -> None:
-        """Call `job` of benchmarks.jobs, which warms up and returns the function to time."""
+    def prepare(self, job: Job, *arguments: Any) -> None:
+        """Call `job(setup, *arguments)` there. It warms up, and returns the function to time."""
         self._pool.submit(_prepare, self.setup, job, arguments).result()
 
     def time(self, round_number: int) -> tuple[float, Any]:
@@ -46,15 +38,15 @@ _timed: Callable[[int], Any]
 def _start(setup: Setup) -> None:
     os.environ.update(TQDM_DISABLE="1", TF_CPP_MIN_LOG_LEVEL="3", TRANSFORMERS_VERBOSITY="error")
     warnings.simplefilter("ignore")
-    if setup.framework in ("ours", "our reader"):
-        tune_process(training=setup.framework == "ours")
+    if setup.framework == "ours":  # as `train` is; answering needs no tuning
+        tune_process()
     elif setup.allocator:
         keep_freed_memory()
 
 
-def _prepare(setup: Setup, job: str, arguments: tuple[Any, ...]) -> None:
+def _prepare(setup: Setup, job: Job, arguments: tuple[Any, ...]) -> None:
     global _timed
-    _timed = getattr(importlib.import_module("benchmarks.jobs"), job)(setup, *arguments)
+    _timed = job(setup, *arguments)
 
 
 def _time(round_number: int) -> tuple[float, Any]:

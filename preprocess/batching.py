@@ -1,10 +1,10 @@
 """Windows to padded arrays, in batches of similar length."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .features import WordFeatures, spellings
+from .features import CATEGORY_SIZES, MATCH_FEATURES, WordFeatures, spellings
 from .tokens import Corpus
 from .vectors import Vectors
 
@@ -24,6 +24,16 @@ class Padding(NamedTuple):
     words: int = 1
 
 
+class Needs(Protocol):
+    """The settings that decide what a batch holds."""
+
+    @property
+    def word_features(self) -> bool: ...
+
+    @property
+    def character_filters(self) -> int: ...
+
+
 class Batcher:
     """Builds the model's input, for training and prediction alike.
 
@@ -32,18 +42,18 @@ class Batcher:
         vectors [U, E]   categories [U, 3]   characters [U, 16]     row 0 is padding
         context [B, T]   question [B, J]                            rows of the above
         context_features [B, T, F]   question_features [B, J, F]
-        start [B]   end [B]   weight [B]                            filler rows weigh 0
+        weight [B]                                                  filler rows weigh 0
     """
 
-    def __init__(self, corpus: Corpus, vectors: Vectors, *, features: bool = False, characters: bool = False) -> None:
+    def __init__(self, corpus: Corpus, vectors: Vectors, needs: Needs) -> None:
         self._ids = corpus.ids
         table, ranks = vectors.lookup(corpus.words)
         table[0] = 0
         self._by_word = {"vectors": table}
-        self._features = WordFeatures(corpus.words, ranks) if features else None
+        self._features = WordFeatures(corpus.words, ranks) if needs.word_features else None
         if self._features:
             self._by_word["categories"] = self._features.categories
-        if characters:
+        if needs.character_filters:
             self._by_word["characters"] = spellings(corpus.words).astype(np.int32)
 
     def __call__(self, windows: np.ndarray, padding: Padding) -> Batch:
@@ -59,8 +69,6 @@ class Batcher:
         batch |= {
             "context": rows[: context.size].reshape(context.shape),
             "question": rows[context.size :].reshape(question.shape),
-            "start": windows["start"].astype(np.int32),
-            "end": windows["end"].astype(np.int32),
             "weight": (np.arange(len(windows)) < real).astype(np.float32),
         }
         if self._features:
@@ -70,6 +78,23 @@ class Batcher:
     def _padded(self, firsts: np.ndarray, lengths: np.ndarray, multiple: int) -> np.ndarray:
         steps = np.arange(_round_up(int(lengths.max()), multiple))
         return self._ids.take(firsts[:, None] + steps, mode="clip") * (steps < lengths[:, None])
+
+
+def answer_spans(windows: np.ndarray, rows: int) -> np.ndarray:
+    """[rows, 2]: the first and last token of each row's answer, or -1 for no answer. Filler rows repeat."""
+    return np.stack([windows["start"], windows["end"]], 1).astype(np.int32)[np.arange(rows) % len(windows)]
+
+
+def blank_batch(vector_width: int, needs: Needs) -> Batch:
+    """A tiny batch, for building and tracing a model."""
+    token = np.ones((1, 2), np.int32)
+    batch = {"vectors": np.zeros((2, vector_width), np.float32), "context": token, "question": token}
+    if needs.word_features:
+        batch["categories"] = np.zeros((2, len(CATEGORY_SIZES)), np.int32)
+        batch["context_features"] = batch["question_features"] = np.zeros((1, 2, MATCH_FEATURES), np.float32)
+    if needs.character_filters:
+        batch["characters"] = spellings(["", ""]).astype(np.int32)
+    return batch | {"weight": np.ones(1, np.float32)}
 
 
 def shuffled_batches(windows: np.ndarray, size: int, random: np.random.Generator) -> list[np.ndarray]:
@@ -99,5 +124,22 @@ def sorted_batches(windows: np.ndarray, tokens: int, threads: int) -> list[np.nd
     return batches
 
 
-def _round_up(size: int, multiple: int) -> int:
+def same_shape_batches(windows: np.ndarray, tokens: int, threads: int, padding: Padding) -> list[np.ndarray]:
+    """Indices of windows, longest first, in batches whose windows are each padded just as they would be alone.
+
+    Sums then run in the same order whatever else is in the batch, so that they round the same.
+    """
+    lengths = _round_up(windows["length"], padding.context)
+    questions = _round_up(windows["question_length"], padding.question)
+    order = np.lexsort((windows["first"], -windows["length"], questions, -lengths))  # a passage's questions together
+    changes = np.flatnonzero((np.diff(lengths[order]) != 0) | (np.diff(questions[order]) != 0)) + 1
+    tokens = min(tokens, max(_FEWEST_BATCH_TOKENS, -(-int(lengths.sum()) // threads)))
+    return [
+        batch
+        for group in np.split(order, changes)
+        for batch in np.array_split(group, min(len(group), -(-len(group) * lengths[group[0]] // tokens)))
+    ]
+
+
+def _round_up(size: Any, multiple: int) -> Any:
     return size + -size % multiple

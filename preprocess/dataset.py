@@ -27,6 +27,14 @@ class Dataset(NamedTuple):
     repaired: int  # how many answers were not at their offset, and were found
     fingerprint: str
 
+    def answer_limit(self, usual: int) -> int:
+        """`usual` tokens if nearly all the answers fit in that, and otherwise the length that 99% of them need."""
+        first, last = self.spans[self.spans[:, 0] >= 0].T
+        lengths = last - first + 1
+        if np.count_nonzero(lengths > usual) <= 0.03 * len(lengths):
+            return usual
+        return int(np.quantile(lengths, 0.99, method="inverted_cdf"))
+
 
 def load_dataset(paths: PathLike | Sequence[PathLike], cache_dir: Path, *, labelled: bool = True) -> Dataset:
     """Read one file or several, tokenise them and align each first answer to tokens."""

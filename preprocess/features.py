@@ -1,5 +1,6 @@
 """Cheap clues beyond word vectors: how a word is spelt, and how passage and question overlap."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -35,14 +36,12 @@ class WordFeatures:
     """Features of a corpus's words. They depend on no training vocabulary, so new words need no new weights."""
 
     def __init__(self, words: Sequence[str], ranks: np.ndarray) -> None:
-        lowered = [word.lower() for word in words]
         ranks = np.where(ranks == UNKNOWN, _RAREST_RANK, np.minimum(ranks, _RAREST_RANK))
-        shapes = [match.lastindex if (match := _SHAPES.fullmatch(word)) else 0 for word in words]
-        suffixes = [text_hash(word[-3:]) % _SUFFIX_BUCKETS for word in lowered]
+        lowered, stems, shapes, suffixes = zip(*map(_spelling, words), strict=True)
         self.categories = np.array([shapes, suffixes, np.minimum(ranks, _COMMON_WORDS)], np.int32).T
         self._rarity = (np.log1p(ranks / 30) / np.log1p(_RAREST_RANK / 30)).astype(np.float32)
         self._lower = _number(lowered)
-        self._stem = _number(_INFLECTION.sub("", word)[:_STEM_LETTERS] for word in lowered)
+        self._stem = _number(stems)
         self._stop = np.array([word in (".", "!", "?", "。") for word in words])
         self._initial = np.array([len(word) == 1 and word.isupper() for word in words])
 
@@ -99,6 +98,14 @@ class WordFeatures:
         last = self._stop[context]
         last[:, 1:] &= ~self._initial[context[:, :-1]]
         return last.cumsum(1) - last
+
+
+@functools.lru_cache(1 << 15)  # most of a lone question's words were in earlier ones
+def _spelling(word: str) -> tuple[str, str, int | None, int]:
+    """A word's lower case, stem, shape and suffix."""
+    lower, shape = word.lower(), _SHAPES.fullmatch(word)
+    stem = _INFLECTION.sub("", lower)[:_STEM_LETTERS]
+    return lower, stem, shape.lastindex if shape else 0, text_hash(lower[-3:]) % _SUFFIX_BUCKETS
 
 
 def _number(keys: Iterable[str]) -> np.ndarray:

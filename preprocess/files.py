@@ -83,15 +83,6 @@ def _read_all(file: IO[bytes] | gzip.GzipFile, name: str, expected: int = 0) -> 
     return whole.getvalue()
 
 
-def digest(path: PathLike) -> str:
-    """A fingerprint of a file's content."""
-    state = xxhash.xxh3_128()
-    with open(path, "rb") as file:
-        while block := file.read(1 << 20):
-            state.update(block)
-    return state.hexdigest()
-
-
 def text_hash(text: str) -> int:
     """A 64-bit hash that is the same in every process."""
     return xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass"))

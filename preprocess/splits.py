@@ -9,6 +9,12 @@ from .files import text_hash
 from .squad import Example
 
 _LARGEST_VALIDATION_GROUP = 0.25
+_ENOUGH_QUESTIONS = 200
+
+
+def usual_share(questions: int) -> float:
+    """5%, or more of a small file, which would otherwise leave too few questions to choose a model by."""
+    return round(min(max(0.05, _ENOUGH_QUESTIONS / max(questions, 1)), 0.2), 3)
 
 
 def validation_split(examples: Sequence[Example], share: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Frozen word vectors: parsed once, then memory-mapped whole, so that no known word is ever missing."""
 
+import functools
 import tempfile
 import unicodedata
 from abc import ABC, abstractmethod
@@ -64,14 +65,24 @@ class PieceVectors(Vectors):
         self._scales, self._ranks = stored.arrays["scales"], stored.arrays["ranks"]
         self._tokenizer = Tokenizer.from_str(stored.arrays["tokenizer"].tobytes().decode())
         self._unknown_piece = stored.notes["unknown_piece"]
+        self._pieces = functools.lru_cache(1 << 15)(self._split)
+
+    def _split(self, word: str) -> list[int]:
+        """A word at a time: the library's batches start threads, which a forked process would not have."""
+        if word.isascii() and word.isalpha() and (whole := self._tokenizer.token_to_id(word.lower())) is not None:
+            return [whole]
+        pieces = self._tokenizer.encode(word.encode(errors="replace").decode(), add_special_tokens=False).ids
+        return pieces or [self._unknown_piece]
 
     def lookup(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        encodable = [word.encode(errors="replace").decode() for word in words]
-        encodings = self._tokenizer.encode_batch(encodable, add_special_tokens=False)
-        pieces = [encoding.ids or [self._unknown_piece] for encoding in encodings]
+        pieces = list(map(self._pieces, words))
         counts = np.array([len(ids) for ids in pieces])
         flat, firsts = np.fromiter(chain.from_iterable(pieces), np.int64), counts.cumsum() - counts
-        sums = np.add.reduceat(self.table[flat] * self._scales[flat, None], firsts)
+        sums = self.table[flat[firsts]] * self._scales[flat[firsts], None]
+        for place in range(1, counts.max()):  # few words have a second piece, and reduceat is slow on rows
+            longer = np.flatnonzero(counts > place)
+            further = flat[firsts[longer] + place]
+            sums[longer] += self.table[further] * self._scales[further, None]
         ranks = np.where(flat[firsts] == self._unknown_piece, UNKNOWN, np.maximum.reduceat(self._ranks[flat], firsts))
         return sums * ((ranks != UNKNOWN) / np.sqrt(counts)).astype(np.float32)[:, None], ranks
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .questions import QUESTION_WORDS
 from .tokens import Corpus
 
 NO_ANSWER = -1
@@ -25,7 +26,7 @@ def covering_windows(corpus: Corpus, passage_of: np.ndarray, max_context: int, m
 
     windows = np.zeros(len(example), WINDOW)
     windows["example"] = example
-    windows["question_first"] = corpus.bounds[example]
+    windows["question_first"] = _question_firsts(corpus, len(passage_of), max_question)[example]
     windows["question_length"] = np.minimum(sizes[example], max_question)
     windows["offset"] = position * beyond[example] // np.maximum(steps[example], 1)
     windows["first"] = corpus.bounds[passage_of[example]] + windows["offset"]
@@ -34,10 +35,33 @@ def covering_windows(corpus: Corpus, passage_of: np.ndarray, max_context: int, m
     return windows
 
 
+def _question_firsts(corpus: Corpus, questions: int, max_question: int) -> np.ndarray:
+    """Where to start reading each question. One that is too long keeps its end, unless it asks at its start."""
+    firsts = corpus.bounds[:questions].copy()
+    excess = np.diff(corpus.bounds[: questions + 1]) - max_question
+    for index in np.flatnonzero(excess > 0):
+        if corpus.words[corpus.ids[firsts[index]]].lower() not in QUESTION_WORDS:
+            firsts[index] += excess[index]
+    return firsts
+
+
 def answer_windows(windows: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """For each example, the window that holds its answer furthest from an edge, if any holds it."""
+    """For each example, the window that holds its answer furthest from an edge.
+
+    An answer that lies across two windows gets one of its own between them, if it is no longer than they are.
+    """
     labelled = windows.copy()
     labelled["start"], labelled["end"] = spans[windows["example"]].T - windows["offset"]
+    across = np.flatnonzero(
+        (labelled["example"][:-1] == labelled["example"][1:])
+        & (labelled["start"][:-1] >= 0)
+        & (labelled["end"][:-1] >= labelled["length"][:-1])
+        & (labelled["start"][1:] < 0)
+    )
+    moved = labelled[across]
+    centred = (moved["start"] + moved["end"] + 1 - moved["length"]) // 2
+    room = windows["offset"][windows["example"].searchsorted(moved["example"], "right") - 1] - moved["offset"]
+    labelled[across] = _shifted(moved, centred.clip(0, room))
     margin = np.minimum(labelled["start"], labelled["length"] - 1 - labelled["end"])
     order = np.lexsort((-margin, labelled["example"]))
     labelled = labelled[order[margin[order] >= 0]]
@@ -45,13 +69,21 @@ def answer_windows(windows: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 
 def cropped(windows: np.ndarray, tokens: int, random: np.random.Generator) -> np.ndarray:
-    """A random stretch of each window that holds its answer, if it has one. It is `tokens` long where it can be."""
+    """A random stretch of each window that holds its answer, if it has one.
+
+    It is `tokens` long where it can be, or twice as long as the answer, whose ends would otherwise be the crop's.
+    """
     start, end, answered = windows["start"], windows["end"], windows["start"] >= 0
-    length = np.minimum(windows["length"], np.maximum(tokens, end - start + 1))
+    length = np.minimum(windows["length"], np.maximum(tokens, 2 * (end - start + 1)))
     room = windows["length"] - length
     shift = random.integers(np.where(answered, end - length + 1, 0), np.where(answered, start, room) + 1).clip(0, room)
-    result = windows.copy()
+    result = _shifted(windows, shift)
     result["length"] = length
+    return result
+
+
+def _shifted(windows: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    result, answered = windows.copy(), windows["start"] >= 0
     result["first"] += shift
     result["offset"] += shift
     result["start"] -= shift * answered

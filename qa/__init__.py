@@ -5,20 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qa.answering.decoding import Answer
-    from qa.answering.reader import Reader, load
+    from qa.answering.loading import load
+    from qa.answering.reader import Reader
     from qa.config import Config, Runtime
+    from qa.models.bidaf import BiDAF
+    from qa.models.building import build_model
+    from qa.models.residual import ResidualReader
     from qa.preprocess.errors import InputError
     from qa.presets import fine_tuning, preset
     from qa.process import tune_process
+    from qa.training.feeding import batches
     from qa.training.loop import train
 
 __version__ = "0.2.0"
 __all__ = [
     "Answer",
+    "BiDAF",
     "Config",
     "InputError",
     "Reader",
+    "ResidualReader",
     "Runtime",
+    "batches",
+    "build_model",
     "fine_tuning",
     "load",
     "preset",
@@ -28,12 +37,16 @@ __all__ = [
 
 _HOMES = {
     "Answer": "qa.answering.decoding",
+    "BiDAF": "qa.models.bidaf",
     "Config": "qa.config",
     "InputError": "qa.preprocess.errors",
     "Reader": "qa.answering.reader",
+    "ResidualReader": "qa.models.residual",
     "Runtime": "qa.config",
+    "batches": "qa.training.feeding",
+    "build_model": "qa.models.building",
     "fine_tuning": "qa.presets",
-    "load": "qa.answering.reader",
+    "load": "qa.answering.loading",
     "preset": "qa.presets",
     "train": "qa.training.loop",
     "tune_process": "qa.process",

@@ -43,20 +43,25 @@ def has_bfloat16() -> bool:
     return cpu.exists() and re.search(r"\b(avx512_bf16|amx_bf16)\b", cpu.read_text()) is not None
 
 
-def call_numpy(function: Callable[..., Any], inputs: Sequence[Tensor], shapes: Sequence[Shape]) -> list[Tensor]:
-    """Call a pure function of NumPy arrays, which returns float32 arrays, from inside a graph."""
+def call_numpy(
+    function: Callable[..., Any], inputs: Sequence[Tensor], outputs: Sequence[tuple[Shape, Any]]
+) -> list[Tensor]:
+    """Call a pure function of NumPy arrays from inside a graph. `outputs` gives each result's shape and type."""
     if IS_JAX:  # its callbacks fill the thread pool and then wait, for ever, on copies that need that pool
         raise InputError("lstm_kernel=ours needs TensorFlow; with JAX, use auto or keras")
-    outputs = tf.numpy_function(function, inputs, [tf.float32] * len(shapes), stateful=False)
+    results = tf.numpy_function(function, inputs, [dtype for _, dtype in outputs], stateful=False)
     # Unlike set_shape, this is part of the graph. Its optimiser logs an error for each softmax of unknown rank.
-    return [tf.ensure_shape(output, shape) for output, shape in zip(tf.nest.flatten(outputs), shapes, strict=True)]
+    return [tf.ensure_shape(x, shape) for x, (shape, _) in zip(tf.nest.flatten(results), outputs, strict=True)]
 
 
-def uniform(shape: Shape, seed: Tensor, draw: int) -> Tensor:
-    """Random numbers in [0, 1) that depend only on a seed of two int32s and the draw's number."""
-    if IS_JAX:
-        return jax.random.uniform(jax.random.fold_in(seed.astype("uint32"), draw), shape)
-    return tf.random.stateless_uniform(shape, tf.add(seed, [0, draw]))
+def take(table: Tensor, rows: Tensor) -> Tensor:
+    """table[rows]. keras.ops.take would first wrap negative indices round, in a dozen more operations."""
+    return keras.ops.take(table, rows, axis=0) if IS_JAX else tf.gather(keras.ops.cast(table, table.dtype), rows)
+
+
+def uniform(shape: Shape, seed: Tensor) -> Tensor:
+    """Random numbers in [0, 1) that depend only on a seed of two int32s."""
+    return jax.random.uniform(seed.astype("uint32"), shape) if IS_JAX else tf.random.stateless_uniform(shape, seed)
 
 
 def sum_over_replicas(x: Tensor) -> Tensor:
@@ -85,14 +90,12 @@ def trace(function: Callable[..., Any], *specs: Any, xla: bool = False) -> Calla
 def compile_inference(model: keras.Layer, example: Batch) -> Callable[[Batch], np.ndarray]:
     """The model as a compiled function of batches like `example`, safe to call from several threads."""
     if IS_JAX:
-        compiled = jax.jit(lambda trained, other, batch: model.stateless_call(trained, other, batch)[0])
 
-        def run(batch: Batch) -> np.ndarray:
-            trained, other = (
-                [v.value for v in vs] for vs in (model.trainable_variables, model.non_trainable_variables)
-            )
-            return np.asarray(compiled(trained, other, batch))
+        def stateless(values: list[Tensor], batch: Batch) -> Tensor:
+            with keras.StatelessScope(list(zip(model.weights, values, strict=True))):
+                return model(batch)
 
-        return run
-    traced = trace(model, signature(example))
+        compiled = jax.jit(stateless)
+        return lambda batch: np.asarray(compiled([weight.value for weight in model.weights], batch))
+    traced = trace(lambda batch: model(batch), signature(example))
     return lambda batch: traced(batch).numpy()

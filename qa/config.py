@@ -1,9 +1,11 @@
 """Every setting, declared once. Flags, help, validation and config.json all come from here.
 
-Stored runs are read with these defaults, so a new setting's default must leave old models unchanged.
+A setting of None is chosen from the data when a run starts. A stored run lists every setting, so these defaults say
+nothing about old files: migration.py does.
 """
 
-from typing import Annotated, Any, Literal, TypeVar
+import functools
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
 
 import msgspec
 from msgspec import Meta
@@ -15,6 +17,7 @@ Size = Annotated[int, Meta(ge=1, le=100_000)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 Decoder = Literal["bounded", "swap", "ordered"]
+USUAL_MAX_ANSWER = 17  # tokens; 98% of SQuAD's answers fit
 S = TypeVar("S", bound=msgspec.Struct)
 
 
@@ -32,7 +35,10 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     ] = "clip"
     cropped_epochs: Annotated[Count, "The first epochs read only a random stretch of passage around each answer."] = 0
     crop_tokens: Annotated[Size, "The length of that stretch."] = 64
-    validation_share: Annotated[float, Meta(gt=0, le=0.5), "The share of the training file held out."] = 0.05
+    validation_share: Annotated[
+        Annotated[float, Meta(gt=0, le=0.5)] | None,
+        "The share of the training file held out. Unless given: 5%, or up to 20% of a small file.",
+    ] = None
 
     # Model
     character_filters: Annotated[Count, "Filters of the character CNN; 0 leaves it out."] = 0
@@ -55,8 +61,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     self_attention: Annotated[bool, "Add self-attention after the first modelling layer."] = False
     second_attention: Annotated[bool, "Attend to the question again after the first modelling layer."] = False
     end_layer: Annotated[bool, "Add a layer that only the answer's end reads."] = False
-    residual: Annotated[bool, "Keep one width, normalise each layer's input, and add its output to it."] = False
+    residual: Annotated[bool, "Train our ResidualReader, not the papers' BiDAF."] = False
     members: Annotated[Size, "Networks that train side by side from different starts, and average their logits."] = 1
+    abstain: Annotated[
+        bool | None, 'Learn to say "no answer". Unless given: if there are distractors or questions with no answer.'
+    ] = None
 
     # Regularisation
     dropout: Annotated[Share, "Dropout rate."] = 0.2
@@ -82,7 +91,14 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     seed: Annotated[Count, "Seeds the weights, the data order and dropout."] = 0
 
     # Prediction
-    max_answer: Annotated[Size, "The longest answer, in tokens, that the bounded decoder gives."] = 17
+    max_answer: Annotated[
+        Size | None,
+        "The bounded decoder's longest answer, in tokens. Unless given: 17, or more if the answers need it.",
+    ] = None
+
+    @property
+    def can_abstain(self) -> bool:
+        return self.distractors > 0 if self.abstain is None else self.abstain
 
     def __post_init__(self) -> None:
         if (self.self_attention or self.second_attention or self.end_layer) and not self.modelling_layers:
@@ -91,13 +107,20 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             raise ValueError("second_attention needs residual")
         if self.encoder == "conv" and self.hidden % len(self.filter_widths):
             raise ValueError("hidden must be a multiple of the number of filter_widths")
+        if self.distractors and not self.can_abstain:
+            raise ValueError("distractors need abstain")
 
 
 class Runtime(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How this machine does the arithmetic. A run may resume with other values."""
 
     precision: Annotated[
-        Literal["auto", "float32", "bfloat16"], "auto is bfloat16 where it is native, else float32."
+        Literal["auto", "float32", "bfloat16"],
+        "auto is bfloat16 where Keras has it natively, and int8 on ONNX Runtime where that costs a model nothing.",
+    ] = "auto"
+    engine: Annotated[
+        Literal["auto", "onnx", "keras"],
+        "What answers. auto is ONNX Runtime, but Keras for a GPU, JAX, bfloat16 or a chosen lstm_kernel.",
     ] = "auto"
     lstm_kernel: Annotated[
         Literal["auto", "ours", "keras"], "auto is Keras's on a GPU (cuDNN) or with JAX, and else ours."
@@ -110,9 +133,32 @@ class Runtime(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     checkpoint_minutes: Annotated[Amount, "Time between checkpoints."] = 3.0
 
 
+_plain_hints = functools.cache(get_type_hints)
+
+
+def setting_type(name: str, declaration: type = Config) -> Any:
+    """A setting's plain type, without its limits, its help or its None."""
+    kind = _plain_hints(declaration)[name]
+    return get_args(kind)[0] if type(None) in get_args(kind) else kind
+
+
 def changed(settings: S, **changes: Any) -> S:
     """A validated copy with some settings changed."""
     try:
         return msgspec.convert(msgspec.structs.asdict(settings) | changes, type(settings), strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"Bad setting: {str(error).replace('`$.', '`')}") from None
+
+
+def customised(config: Config, **changes: Any) -> Config:
+    """`changed`, for what a user asks for: a change that would have no effect is refused."""
+    result = changed(config, **changes)
+    for name, ignored, needs in [
+        ("filter_widths", result.encoder == "lstm", "an encoder with convolutions"),
+        ("filter_widths", result.encoder != "conv" and len(result.filter_widths) > 1, "one width, or encoder=conv"),
+        ("batch_norm_decay", not result.batch_norm, "batch_norm"),
+        ("crop_tokens", not result.cropped_epochs, "cropped_epochs of 1 or more"),
+    ]:
+        if ignored and getattr(result, name) != getattr(config, name):
+            raise InputError(f"Bad setting: this model would ignore {name}, which needs {needs}")
+    return result

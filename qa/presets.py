@@ -3,7 +3,7 @@
 import os
 from typing import Any, NamedTuple
 
-from qa.config import Config, changed
+from qa.config import Config, changed, customised
 from qa.preprocess.errors import InputError
 
 
@@ -101,6 +101,7 @@ PRESETS = {
         changed(
             _FAST,
             members=2,
+            abstain=True,
             dropout=0.2,
             distractors=0.08,
             learning_rate=0.0025,
@@ -119,7 +120,7 @@ def preset(name: str, **changes: Any) -> Config:
     if name not in PRESETS:
         raise InputError(f"No preset named {name!r}. Choose from {', '.join(PRESETS)}.")
     paths = {setting: os.fspath(value) for setting, value in changes.items() if isinstance(value, os.PathLike)}
-    return changed(PRESETS[name].config, **changes | paths)
+    return customised(PRESETS[name].config, **changes | paths)
 
 
 def fine_tuning(model: str | os.PathLike[str], **changes: Any) -> Config:
@@ -128,4 +129,5 @@ def fine_tuning(model: str | os.PathLike[str], **changes: Any) -> Config:
 
     config = read_description(model_folder(model)).settings
     gentle = {"learning_rate": config.learning_rate / 4, "batch_size": 16, "epochs": 3, "max_steps": 0, "seed": 0}
-    return changed(config, **gentle | {"cropped_epochs": 0} | changes)
+    from_the_data = {"validation_share": None, "max_answer": None, "abstain": config.abstain or None}
+    return customised(changed(config, **gentle, **from_the_data, cropped_epochs=0), **changes)

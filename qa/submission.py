@@ -10,22 +10,21 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from qa.answering.graphs import GRAPH, find_graph
 from qa.preprocess.errors import InputError
-from qa.storage import CONFIG, MODEL, VECTORS, model_folder, read_model
+from qa.preprocess.sources import BUNDLED
+from qa.storage import CONFIG, MODEL, VECTORS, read_model
 
 _FOR_PREDICTION = (
-    "absl-py keras msgspec nltk numba numpy safetensors scipy tensorflow tokenizers tqdm xxhash".split()  # noqa: SIM905
+    "absl-py msgspec nltk numpy onnxruntime platformdirs regex safetensors tokenizers tqdm xxhash".split()  # noqa: SIM905
 )
+_NOT_FOR_PREDICTION = "__pycache__ analysis bundled documents export kernels layers models training".split()  # noqa: SIM905
 _SCRIPT = """\
 #!/bin/sh
 # Usage: sh run.sh INPUT.json OUTPUT.json
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
-# The bundle and the home folder may both be read-only.
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-export NUMBA_CACHE_DIR="$scratch" KERAS_HOME="$scratch" KERAS_BACKEND=tensorflow PYTHONPATH="$here"
-"${{PYTHON:-python3}}" -P -m qa predict {models} -- "$1" "$2"
+PYTHONPATH="$here" "${{PYTHON:-python3}}" -P -m qa predict --engine=onnx {models} -- "$1" "$2"
 """
 _DOCKERFILE = """\
 FROM python:{0}.{1}-slim
@@ -38,18 +37,20 @@ def write_bundle(models: Sequence[str], out: Path) -> int:
     """Write the bundle, which appears whole or not at all, and return its size in bytes."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out}: already exists. Choose a new or empty folder.")
-    for model in models:
-        read_model(model)
+    stored = [read_model(model) for model in models]
+    graphs = [find_graph(model) for model in stored]
     requirements = pinned_requirements()
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         folder = Path(scratch) / "bundle"
-        unwanted = shutil.ignore_patterns("__pycache__", "bundled", "analysis", "training")
-        shutil.copytree(Path(__file__).parent, folder / "qa", ignore=unwanted)
-        for number, model in enumerate(models, 1):
-            (folder / f"model{number}").mkdir()
+        shutil.copytree(Path(__file__).parent, folder / "qa", ignore=shutil.ignore_patterns(*_NOT_FOR_PREDICTION))
+        for path in *_licence_files(), BUNDLED.parent / "MODEL_CARD.md":
+            shutil.copyfile(path, folder / path.name)
+        for number, (model, graph) in enumerate(zip(stored, graphs, strict=True), 1):
+            (copy := folder / f"model{number}").mkdir()
             for name in (CONFIG, MODEL, VECTORS):
-                shutil.copyfile(model_folder(model) / name, folder / f"model{number}" / name)
+                shutil.copyfile(model.folder / name, copy / name)
+            (copy / GRAPH).write_bytes(graph)
         flags = " ".join(f'--model="$here/model{number}"' for number in range(1, len(models) + 1))
         (folder / "run.sh").write_text(_SCRIPT.format(models=flags), newline="\n")
         (folder / "run.sh").chmod(0o755)
@@ -57,6 +58,14 @@ def write_bundle(models: Sequence[str], out: Path) -> int:
         (folder / "requirements.txt").write_text("\n".join(requirements) + "\n")
         folder.replace(out)
     return sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
+
+
+def _licence_files() -> list[Path]:
+    """Those of this clone, or else of the installed package."""
+    root, names = Path(__file__).parent.parent, ("LICENSE", "NOTICE")
+    if (root / "setup.py").exists():
+        return [root / name for name in names]
+    return [Path(file.locate()) for file in metadata.files("bidaf") or [] if file.name in names]
 
 
 def pinned_requirements() -> list[str]:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
-from qa.answering.reader import load
+from qa.answering.loading import load
 from qa.config import Config
+from qa.history import METRICS, best_record, read_history
 from qa.metrics import score_questions
 from qa.preprocess.squad import Example
-from qa.training.run_folder import METRICS, Progress
+from qa.storage import read_description
 
 _SETTINGS, _DEV_SCORES = "config.json", "dev-scores.json"
 
@@ -27,7 +27,7 @@ class Record(NamedTuple):
 
     @property
     def validation(self) -> np.ndarray:
-        best = Progress(history=self.history).best()
+        best = best_record(self.history)
         return np.array([best["validation_em"], best["validation_f1"]])
 
 
@@ -48,8 +48,7 @@ def write_record(run: Path, folder: Path, dev: Sequence[Example], hardware: str)
 
 
 def read_record(folder: Path) -> Record:
-    config = msgspec.convert(json.loads((folder / _SETTINGS).read_text())["settings"], Config)
-    history = [json.loads(line) for line in (folder / METRICS).read_text().splitlines()]
+    config, history = read_description(folder).settings, read_history(folder)
     dev = json.loads((folder / _DEV_SCORES).read_text())
     bounded, own = (100 * np.array([scores["em"], scores["f1"]], float).T for scores in dev["decoders"].values())
     return Record(config, history, dev["hardware"], bounded, own)

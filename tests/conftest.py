@@ -22,6 +22,20 @@ tf.config.set_logical_device_configuration(
 )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_graph_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("graphs")
+        patch.setattr("qa.answering.graphs.default_folder", lambda _: folder)
+        yield folder
+
+
+@pytest.fixture
+def no_export(monkeypatch):
+    """For tests of training that never answer: tracing a graph takes seconds."""
+    monkeypatch.setattr("qa.training.loop.save_graphs", lambda *_: False)
+
+
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 from support import SAMPLE_TRAIN, SINGLE, small
 
-from qa.answering.reader import make_batcher
 from qa.backend import PADDING
 from qa.config import changed
+from qa.preprocess.batching import Batcher
 from qa.preprocess.dataset import load_dataset
 from qa.preprocess.vectors import open_vectors
-from qa.training.plan import Plan, Sharder
+from qa.training.feeding import Sharder
+from qa.training.plan import Plan
 from qa.training.step import make_stepper
 
 
@@ -19,24 +20,28 @@ def probe(name, dataset, vectors, **runtime):
     config, runtime = small(name, dropout=0, optimizer="adadelta", clip_norm=1e-4), changed(SINGLE, **runtime)
     stepper = make_stepper(config, vectors.width, runtime)
     random = np.random.default_rng(0)
-    stepper.start_from({k: v + 0.2 * random.random(v.shape) - 0.1 for k, v in _zeros(stepper).items()})
+    stepper.state.start_from({k: v + 0.2 * random.random(v.shape) - 0.1 for k, v in _zeros(stepper).items()})
     windows = Plan(config, dataset, np.ones(len(dataset.examples), bool)).windows
-    batcher = make_batcher(config, dataset.corpus, vectors)
+    batcher = Batcher(dataset.corpus, vectors, config)
     shard = Sharder(config, batcher, PADDING, stepper.replicas, stepper.local_replicas, runtime.accumulate)
     results = {}
     for size in 7, 1:  # the second leaves a replica with nothing
         gradients = stepper.accumulate(shard(0, windows[::8][:size]).passes)
         results[f"{name} loss {size}"] = np.asarray(gradients.loss)
         results[f"{name} gradients {size}"] = np.concatenate([np.ravel(value) for value in gradients.values])
-    before = stepper.model_arrays()
+    before = stepper.state.model_arrays()
     results[f"{name} statistics"] = np.concatenate([np.ravel(array) for array in before.values()])
     stepper.apply(gradients.values, 1e4)  # tiny clipped gradients make Adadelta's step proportional to them
-    results[f"{name} update"] = np.concatenate([np.ravel(v - before[k]) for k, v in stepper.model_arrays().items()])
+    results[f"{name} update"] = np.concatenate(
+        [np.ravel(v - before[k]) for k, v in stepper.state.model_arrays().items()]
+    )
     return results, stepper.replicas
 
 
 def _zeros(stepper):
-    return {name: np.full(v.shape, 0.3 if "variance" in name else 0.0) for name, v in stepper.model_arrays().items()}
+    return {
+        name: np.full(v.shape, 0.3 if "variance" in name else 0.0) for name, v in stepper.state.model_arrays().items()
+    }
 
 
 def assert_close(ours, reference):

@@ -11,19 +11,34 @@ import numpy as np
 
 from qa.config import Runtime
 from qa.preprocess.arrays import read_arrays
+from qa.preprocess.batching import Batcher, Padding
 from qa.preprocess.squad import read_examples
 from qa.preprocess.tokens import tokenize
 from qa.presets import preset
+from qa.training.plan import Plan
 
 ROOT = Path(__file__).parent.parent
 SAMPLE_TRAIN, SAMPLE_TEST = (ROOT / "qa" / "bundled" / f"sample-{part}.json" for part in ("train", "test"))
 SINGLE = Runtime(strategy="single", precision="float32")
+KERAS = Runtime(engine="keras", precision="float32")
 
 
 def small(name, **changes):
     config = preset(name)
     sizes = {"hidden": 4 * round(config.hidden / 32), "character_filters": min(config.character_filters, 6)}
     return preset(name, **sizes | {"batch_size": 16} | changes)
+
+
+def first_shard(config, dataset, vectors, windows=None):
+    """A few of the dataset's windows, as a training step gets them."""
+    from qa.training.feeding import Sharder
+
+    windows = all_windows(config, dataset)[::7] if windows is None else windows
+    return Sharder(config, Batcher(dataset.corpus, vectors, config), Padding(), 1, range(1), 1)(0, windows).passes[0][0]
+
+
+def all_windows(config, dataset):
+    return Plan(config, dataset, np.ones(len(dataset.examples), bool)).windows
 
 
 def write_vectors(path, width=24):

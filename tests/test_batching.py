@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from qa.preprocess.batching import Batcher, Padding, shuffled_batches, sorted_batches
 from qa.preprocess.features import WordFeatures
-from qa.preprocess.tokens import tokenize_pairs
+from qa.preprocess.tokens import tokenize, tokenize_pairs
 from qa.preprocess.windows import NO_ANSWER, WINDOW, answer_windows, covering_windows, cropped, stitch
+from qa.presets import preset
 
 
 @given(st.integers(1, 200), st.integers(1, 50))
@@ -27,9 +28,22 @@ def test_a_late_answer_has_a_window(start, extra):
     assert 0 <= window["start"] <= window["end"] < 20
 
 
+@given(st.integers(1, 60), st.integers(1, 20), st.data())
+def test_every_answer_no_longer_than_a_window_gets_one(length, max_context, data):
+    start = data.draw(st.integers(0, length - 1))
+    end = data.draw(st.integers(start, min(length, start + max_context) - 1))
+    corpus, passage_of = tokenize_pairs([("Q?", "x " * length)])
+    (window,) = answer_windows(covering_windows(corpus, passage_of, max_context, 5), np.array([[start, end]]))
+    assert (window["offset"] + window["start"], window["offset"] + window["end"]) == (start, end)
+    assert 0 <= window["start"] <= window["end"] < window["length"] <= length - window["offset"]
+    assert window["first"] == corpus.bounds[1] + window["offset"]
+
+
 def test_a_batch_holds_each_words_vector(vectors):
     corpus, passage_of = tokenize_pairs([("Who built the tower", "the lamp burned paraffin"), ("", "zzz tower")])
-    batch = Batcher(corpus, vectors)(covering_windows(corpus, passage_of, 9, 3), Padding(3, 5, 4, 16))
+    batch = Batcher(corpus, vectors, preset("baseline"))(
+        covering_windows(corpus, passage_of, 9, 3), Padding(3, 5, 4, 16)
+    )
     lookup = {name: batch["vectors"][batch[name]] for name in ("context", "question")}
     np.testing.assert_array_equal(lookup["question"][0], vectors.lookup(["who", "built", "the", ""])[0])
     np.testing.assert_array_equal(lookup["context"][1], vectors.lookup(["", "tower", "", "", ""])[0])
@@ -70,7 +84,7 @@ def test_crops_are_all_the_stretches_that_hold_the_answer(length, tokens, data):
     end = start if start == NO_ANSWER else data.draw(st.integers(start, length - 1))
     windows = np.zeros(500, WINDOW)
     windows[["first", "length", "start", "end"]] = 100, length, start, end
-    size = min(length, max(tokens, end - start + 1))
+    size = min(length, max(tokens, 2 * (end - start + 1)))
     expected = {
         (100 + shift, size, *((start, end) if start == NO_ANSWER else (start - shift, end - shift)))
         for shift in range(length - size + 1)
@@ -81,7 +95,7 @@ def test_crops_are_all_the_stretches_that_hold_the_answer(length, tokens, data):
 
 
 def test_match_features():
-    corpus, _ = tokenize_pairs([("Who rings the bell", "Ada sang . The bell ringed")])
+    corpus = tokenize(["Who rings the bell", "Ada sang . The bell ringed"])
     features = WordFeatures(corpus.words, np.full(len(corpus.words), 30_000))
     context, question = features.matches(np.r_[corpus.ids[4:], 0][None], corpus.ids[None, :4])
     exact, lower, stem, bigram, _, _, sentence, previous, *_ = context[0, :6].T.tolist()

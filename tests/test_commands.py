@@ -91,7 +91,7 @@ def test_predict_answers_every_id(bidaf, trained, tmp_path):
         bidaf("predict", "in.jsonl", "out.json", f"--model={trained}", "--details=top.json", "--top_k=2")
     answers, top = read_predictions(tmp_path / "out.json"), json.loads((tmp_path / "top.json").read_text())
     assert answers == {str(i): top[str(i)][0]["text"] for i in range(4)}
-    assert top["1"] == [{"text": "", "start": 0, "end": 0, "score": 0, "found": True}]
+    assert top["1"] == [{"text": "", "start": 0, "end": 0, "score": 0, "found": False}]
     assert all(answers[key] for key in "023")
 
 
@@ -181,7 +181,9 @@ def test_bundle_predicts_the_same(bidaf, trained, tmp_path):
     subprocess.run(["sh", "a bundle/run.sh", SAMPLE_TEST, "out.json"], cwd=tmp_path, env=environment, check=True)
     assert read_predictions(tmp_path / "out.json") == read_predictions(trained / "dev-prediction.json")
     pins = dict(line.split("==") for line in (tmp_path / "a bundle" / "requirements.txt").read_text().split())
-    assert {"tensorflow", "protobuf", "llvmlite", "regex"} <= pins.keys() - {"pytest"}
+    assert {"onnxruntime", "protobuf", "regex"} <= pins.keys()
+    assert not {"tensorflow", "keras", "numba", "scipy", "pytest"} & pins.keys()
+    assert {"LICENSE", "NOTICE", "MODEL_CARD.md"} <= {path.name for path in (tmp_path / "a bundle").iterdir()}
 
 
 def test_sweep_survives_a_failed_trial(bidaf, vector_file, cache, tmp_path, monkeypatch):

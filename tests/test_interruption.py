@@ -17,14 +17,22 @@ KILLS = int(os.environ.get("BIDAF_TEST_KILLS", 2))
 def command(vector_file, cache):
     def arguments(folder, *more):
         data = f"--train_file={SAMPLE_TRAIN}", f"--vectors={vector_file}", f"--cache_dir={cache}"
-        return "train.py", f"--run_dir={folder}", "--hidden=8", "--batch_size=3", *data, *more
+        return (
+            "train.py",
+            f"--run_dir={folder}",
+            "--hidden=8",
+            "--batch_size=3",
+            "--validation_share=0.05",
+            *data,
+            *more,
+        )
 
     return arguments
 
 
 def step(folder):
     checkpoint = RunFolder(folder).read_checkpoint()
-    return checkpoint[1].step if checkpoint else 0
+    return checkpoint.progress.step if checkpoint else 0
 
 
 def wait_beyond(reached, folder, process):

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SAMPLE_TEST, SINGLE, finish, start_python
+from support import ROOT, SAMPLE_TEST
 
 import qa
 from qa.answering import reader as reader_module
 from qa.metrics import evaluate
 from qa.preprocess.squad import read_examples
+from qa.preprocess.tokens import tokenize
 
 EXAMPLES = read_examples(SAMPLE_TEST)
 PAIRS = [(example.question, example.context) for example in EXAMPLES]
@@ -20,21 +21,52 @@ ANY_TEXT = st.text(st.characters(exclude_categories=()) | st.sampled_from(" \n.�
 
 @pytest.fixture(scope="module")
 def bundled():
-    return qa.load(runtime=SINGLE)
+    return qa.load()
 
 
 @given(ANY_TEXT, ANY_TEXT)
-def test_answers_are_slices_of_any_text(reader, bundled, question, context):
+def test_answers_are_whole_tokens_of_any_text(reader, bundled, question, context):
+    tokens = tokenize([context])
     for model in reader, bundled:
         answers = model.top_answers(question, context, 3)
-        assert all(context[answer.start : answer.end] == answer.text for answer in answers)
+        if any(map(str.isalnum, context)):
+            assert all(answer.start in tokens.starts and answer.end in tokens.ends for answer in answers)
+            assert all(any(map(str.isalnum, answer.text)) for answer in answers)
+        else:
+            assert answers == [qa.Answer("", 0, 0, 0, found=False)]
         assert [answer.score for answer in answers] == sorted((answer.score for answer in answers), reverse=True)
         assert 0 <= sum(answer.score for answer in answers) <= 1 + 1e-5
 
 
+def test_offsets_count_characters_of_the_text_as_given(bundled):
+    answer = bundled.answer("Who rang the bell?", "\ufeff🐈 Cafe\u0301 ﬂoor.\r\n  At noon, Ada Moss rang the bell.")
+    assert (answer.text, answer.start, answer.end) == ("Ada Moss", 27, 35)
+
+
+@pytest.mark.parametrize("case", read_examples(ROOT / "tests" / "cases" / "wording.jsonl"), ids=lambda case: case.id)
+def test_wording(bundled, case):
+    text, gold = bundled.answer(case.question, case.context).text, case.answers[0].text
+    assert gold in text
+    assert len(text.split()) <= len(gold.split()) + 3
+
+
+def test_dictionaries_are_read_by_their_keys(bundled):
+    question, context = PAIRS[0]
+    assert bundled.answer_many([{"context": context, "question": question}]) == [bundled.answer(question, context)]
+    for pairs in [{"question": question, "text": context}], ["ab"], (question, context), [(question, context, "")]:
+        with pytest.raises(qa.InputError, match="question"):
+            bundled.answer_many(pairs)
+
+
+def test_found_is_false_on_another_subject(bundled):
+    context = "At noon, Ada rang the bell. The market then opened."
+    assert bundled.answer("Who rang the bell?", context).found
+    assert not bundled.answer("What is the boiling point of mercury?", context).found
+
+
 def test_one_at_a_time_in_threads_equals_many(reader, monkeypatch):
     monkeypatch.setattr(reader_module, "_CHUNK_CHARACTERS", 3000)
-    monkeypatch.setattr(reader.scorers[0], "batch_tokens", 200)
+    monkeypatch.setattr("qa.answering.onnx_engine._BATCH_TOKENS", 200)
     with ThreadPoolExecutor(3) as pool:
         singly = list(pool.map(lambda pair: reader.answer(*pair), PAIRS))
     together = reader.answer_many(iter(PAIRS))
@@ -53,22 +85,15 @@ def test_the_bundled_model_reads_new_text(bundled):
     assert evaluate(EXAMPLES, {e.id: answer.text for e, answer in zip(EXAMPLES, answers, strict=True)})["f1"] > 70
 
 
-def test_an_untuned_program_gets_no_complaints_about_the_graph():
-    program = "import qa; print(qa.load().answer('Who rang the bell?', 'At noon, Ada rang the bell.').text)"
-    out, err = finish(start_python("-c", program, TF_CPP_MIN_LOG_LEVEL="0"))
-    assert out == "Ada\n"
-    assert "op_level_cost_estimator" not in err
-
-
 def test_a_long_passage_is_read_to_its_end(bundled):
     context = f"{EXAMPLES[0].context}\n" * 300 + EXAMPLES[-1].context
     answer = bundled.answer("When did the council offer to correct the clock?", context)
     assert (answer.text, answer.start) == ("1884", context.index("1884"))
 
 
-def test_an_ensemble_averages_logits(trained, reader, bundled):
-    both = qa.load([trained, "bundled"], runtime=SINGLE)
-    first, second, mean = (next(model.read(PAIRS[:1])).logits for model in (reader, bundled, both))
+def test_an_ensemble_averages_logits(trained, bundled):
+    both = qa.load([trained, "bundled"])
+    first, second, mean = (next(model.read(PAIRS[:1])).logits for model in (qa.load(trained), bundled, both))
     np.testing.assert_allclose(mean, (first + second) / 2, atol=1e-5)
 
 
@@ -95,8 +120,9 @@ def edit(path, **changes):
         ("model.safetensors", lambda path: path.write_bytes(b""), "model.safetensors: damaged"),
         ("vectors.safetensors", flip_last_byte, "vectors.safetensors: damaged"),
         ("config.json", lambda path: path.write_text("{"), "config.json: damaged"),
-        ("config.json", lambda path: edit(path, format_version=2), "format 2 is newer"),
-        ("config.json", lambda path: edit(path, settings={"hidden": 5}), "do not fit"),
+        ("config.json", lambda path: edit(path, format_version=3), "format 3 is newer"),
+        ("config.json", lambda path: edit(path, settings={"hidden": 5}), "no value for vectors"),
+        ("config.json", lambda path: path.write_text(path.read_text().replace(": 12,", ": 5,", 1)), "do not fit"),
         ("config.json", lambda path: edit(path, inputs={}), "not the vectors"),
         ("config.json", lambda path: path.unlink(), "not a model or run folder"),
     ],

@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 import pytest
-from support import SINGLE, finish, start_python
+from support import finish, start_python
 
 import qa
-from qa.answering.reader import make_batcher
 from qa.backend import PADDING
 from qa.metrics import evaluate, score_answer
+from qa.preprocess.batching import Batcher
 from qa.preprocess.dataset import load_dataset
 from qa.preprocess.splits import validation_split
 from qa.preprocess.squad import read_scorable
@@ -42,12 +42,13 @@ def test_the_train_file(real_data, cache):
 
     config, held_out = qa.preset("baseline", epochs=1), validation_split(examples, 0.05)
     plan = Plan(config, dataset, ~held_out)
+    assert dataset.answer_limit(17) == 17
     assert 0.05 <= held_out.mean() < 0.06
     assert len(plan.windows) + len(plan.left_out) + held_out.sum() == 87_599
 
     vectors = load_vectors(str(real_data / "glove.6B.50d.txt"), cache, cache)
     assert (vectors.lookup(corpus.words)[1][corpus.ids] != UNKNOWN).mean() > 0.99
-    batcher = make_batcher(config, corpus, vectors)
+    batcher = Batcher(corpus, vectors, config)
     for _, windows in plan.batches(0):
         batch = batcher(windows, PADDING)
         for mask in batch["context"] > 0, batch["question"] > 0:  # as cuDNN requires
@@ -57,5 +58,5 @@ def test_the_train_file(real_data, cache):
 
 def test_the_bundled_model_keeps_its_score(real_data):
     examples = read_scorable(real_data / "dev-v1.1.json")[::10]
-    answers = qa.load(runtime=SINGLE).answer_many((e.question, e.context) for e in examples)
+    answers = qa.load().answer_many((e.question, e.context) for e in examples)
     assert evaluate(examples, {e.id: answer.text for e, answer in zip(examples, answers, strict=True)})["f1"] > 79

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import asdict
 from support import ROOT, SAMPLE_TEST
 
 from qa.metrics import evaluate
@@ -20,7 +21,8 @@ def test_records_are_of_todays_presets():
     expected = {run_name(name, seed): row.config(seed) for name, row in ROWS.items() for seed in row.seeds}
     for folder in (ROOT / "results").iterdir():
         record = read_record(folder)
-        assert record.config == expected[folder.name], folder.name
+        settings = {name: value for name, value in asdict(expected[folder.name]).items() if value is not None}
+        assert settings.items() <= asdict(record.config).items(), folder.name
         assert record.history[-1]["epoch"] == record.config.epochs
         assert record.dev.shape == (10_570, 2)
 

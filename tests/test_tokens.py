@@ -51,7 +51,18 @@ def test_offsets_cover_all_visible_text(texts):
         assert all(c.isspace() or unicodedata.category(c) == "Cf" for c in text[reached:])
 
 
-def test_offsets_hold_across_the_blocks_of_a_long_text():
+def test_offsets_hold_in_a_long_text():
     text = "one  two, " * 30_000 + " " * 150_000 + "x" * 150_000 + " end"
     corpus = tokenize([text])
     assert [text[a:b] for a, b in zip(corpus.starts, corpus.ends, strict=True)] == text.replace(",", " ,").split()
+
+
+def test_what_pdfs_and_web_pages_do_to_words_is_undone():
+    damaged = "The ﬁrst oﬃce in Nort\u200bhamp\u2060ton was well equip-\r\n  ped and inde\xad\npendent"
+    assert words(damaged) == words("The first office in Northampton was well equipped and independent")
+    assert words("Anglo-\nSaxon 12-\nfold") == ["Anglo", "-", "Saxon", "12", "-", "fold"]
+
+
+def test_a_long_run_of_accents_is_one_short_word():
+    (word,) = words("a" + "\u0301\u0316" * 200_000)
+    assert len(word) <= 200

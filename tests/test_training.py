@@ -2,14 +2,28 @@ import errno
 import json
 import os
 import shutil
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SAMPLE_TEST, SAMPLE_TRAIN, SINGLE, assert_same_arrays, record, small, write_records, write_vectors
+from support import (
+    ROOT,
+    SAMPLE_TEST,
+    SAMPLE_TRAIN,
+    SINGLE,
+    assert_same_arrays,
+    record,
+    small,
+    write_records,
+    write_vectors,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import qa
 from qa.config import changed
+from qa.history import best_record
+from qa.models.weights import get_arrays
 from qa.preprocess.arrays import read_arrays
 from qa.preprocess.squad import read_examples, read_predictions
 from qa.storage import read_description, read_model
@@ -23,7 +37,7 @@ def run(trained, tmp_path):
 
 
 @pytest.fixture
-def train(trained, cache):
+def train(trained, cache, no_export):
     """Repeats the command that made `trained`, with any changes."""
 
     def call(folder, train_file=SAMPLE_TRAIN, runtime=SINGLE, sources=None, **changes):
@@ -50,15 +64,15 @@ def test_run_folder(trained, vectors):
 
 def test_a_moved_run_predicts_the_same(run):
     examples = read_examples(SAMPLE_TEST)
-    answers = qa.load(run, runtime=SINGLE).answer_many((e.question, e.context) for e in examples)
+    answers = qa.load(run).answer_many((e.question, e.context) for e in examples)
     assert [answer.text for answer in answers] == list(read_predictions(run / "dev-prediction.json").values())
 
 
 def test_a_worse_epoch_keeps_the_best_model(run, trained, train):
-    state, progress = RunFolder(run).read_checkpoint()
-    progress.history[-1]["validation_f1"] = 101
-    RunFolder(run).write_checkpoint(state, progress)
-    assert train(run, epochs=3)["epoch"] == 2
+    state, progress, best = RunFolder(run).read_checkpoint()
+    best_record(progress.history)["validation_f1"] = 101
+    RunFolder(run).write_checkpoint(state, progress, best)
+    assert train(run, epochs=3)["step"] == best.step
     assert_same_arrays(run / "model.safetensors", trained / "model.safetensors")
 
 
@@ -100,7 +114,7 @@ def test_a_cooling_schedule_cannot_be_extended(train, tmp_path):
 def test_divergence_keeps_the_last_good_checkpoint(train, tmp_path):
     with pytest.raises(qa.InputError, match="diverged"):
         train(tmp_path, runtime=changed(SINGLE, checkpoint_minutes=0), learning_rate=1e9, weight_decay=1e9)
-    state, progress = RunFolder(tmp_path).read_checkpoint()
+    state, progress, _ = RunFolder(tmp_path).read_checkpoint()
     assert progress.step > 0
     assert all(np.isfinite(array).all() for array in state.values())
 
@@ -129,21 +143,70 @@ def test_ten_questions_train_and_the_unusable_are_reported(train, tmp_path):
         train(tmp_path / "refused", write_records(tmp_path / "three.jsonl", records[7:]))
 
 
-def test_fine_tuning_starts_from_the_model(trained, tmp_path, cache):
+def test_fine_tuning_keeps_a_start_that_nothing_beats(trained, tmp_path, cache, no_export, capsys):
     config = qa.fine_tuning(trained, learning_rate=0, epochs=1)
     sources = {"train_file": SAMPLE_TEST, "validation_file": SAMPLE_TRAIN, "init_from": trained, "cache_dir": cache}
-    assert qa.train(config, tmp_path, runtime=SINGLE, **sources)["step"] == 2  # all 20 examples, none held out
+    assert qa.train(config, tmp_path, runtime=SINGLE, **sources)["epoch"] == 0
+    assert "No epoch beat the starting model" in capsys.readouterr().err
+    assert [line["step"] for line in lines(tmp_path / "metrics.jsonl")] == [0, 2]  # all 20 examples, none held out
     np.testing.assert_equal(read_model(tmp_path).weights, read_model(trained).weights)
+    assert read_model(tmp_path).calibration != read_model(trained).calibration  # fitted on these 60 questions
+
+
+def test_fine_tuning_learns_long_answers(tmp_path, cache, no_export):
+    path = ROOT / "tests" / "cases" / "long-answers.jsonl"
+    sources = {"train_file": path, "dev_file": path, "init_from": "bundled", "cache_dir": cache}
+    assert qa.train(qa.fine_tuning("bundled"), tmp_path, runtime=SINGLE, **sources)["dev_em"] >= 95
+    settings = read_description(tmp_path).settings
+    assert (settings.max_answer, settings.validation_share) == (27, 0.2)
+
+
+def test_any_preset_learns_to_abstain(tmp_path, cache, no_export):
+    def unanswerable(key):
+        return record(key, f"Who rang {key}?", "The bell fell.") | {"answers": [], "is_impossible": True}
+
+    records = [record(i, f"Who rang {i}?") if i % 2 else unanswerable(i) for i in range(120)]
+    path = write_records(tmp_path / "v2.jsonl", records)
+    config = small("baseline", vectors="bundled", learning_rate=0.02, epochs=3)
+    result = qa.train(config, tmp_path / "run", runtime=SINGLE, train_file=path, dev_file=path, cache_dir=cache)
+    assert (result["validation_f1"], result["dev_f1"]) == (100, 100)
+    assert read_predictions(tmp_path / "run" / "dev-prediction.json") == {str(i): "Ada" * (i % 2) for i in range(120)}
+    assert read_model(tmp_path / "run").calibration.threshold != 0
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-9])])
+def test_repeating_a_finished_run_restores_its_model(run, trained, train, damage):
+    damage(run / "model.safetensors")
+    (run / "metrics.jsonl").unlink()
+    train(run)
+    assert read_model(run).fingerprint == read_model(trained).fingerprint
+    assert lines(run / "metrics.jsonl") == lines(trained / "metrics.jsonl")
+
+
+def test_a_running_tensorboard_sees_each_new_event(run, train):
+    events, started = EventAccumulator(str(run / "tensorboard")).Reload(), time.time()
+    train(run, epochs=7)
+    losses = events.Reload().Scalars("loss")
+    assert [event.value for event in losses] == pytest.approx([line["loss"] for line in lines(run / "metrics.jsonl")])
+    assert started < losses[-1].wall_time < time.time()
+    assert [event.step for event in events.Scalars("recent_loss")] == [20]
+
+
+def test_training_says_what_it_runs_on(run, train, capsys, monkeypatch):
+    monkeypatch.setattr("qa.training.loop.gpu_is_present", lambda: True)
+    train(run)
+    weights = sum(array.size for array in read_model(run).weights.values())
+    assert f"{weights:,} weights in float32 on 1 CPU replica\nThis machine has a GPU that" in capsys.readouterr().err
 
 
 def test_clipping_is_global_and_averaging_warms_up(vectors):
     stepper = make_stepper(small("bidaf", clip_norm=1e-5), vectors.width, SINGLE)
-    before = stepper.model.get_arrays()
+    before = get_arrays(stepper.model)
     for weight in stepper.model.weights:
         weight.assign(np.zeros(weight.shape))
     stepper.apply([np.ones(weight.shape, "float32") for weight in stepper.model.trainable_variables], 1.0)
-    after = stepper.model.get_arrays()
+    after = get_arrays(stepper.model)
     # For tiny gradients, Adadelta's first step is the gradient itself.
     assert np.linalg.norm(np.concatenate([array.ravel() for array in after.values()])) == pytest.approx(1e-5, 1e-2)
-    for name, average in stepper.model_arrays().items():
+    for name, average in stepper.state.model_arrays().items():
         np.testing.assert_allclose(average, 0.1 * before[name] + 0.9 * after[name], atol=1e-7)

@@ -1,23 +1,22 @@
 """What a model saw in one question: its probabilities, its filter and its attention."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from keras import ops
 from scipy.special import softmax
 
 from qa.analysis.figures import filter_strength
 from qa.analysis.pages import render
-from qa.answering.reader import load
+from qa.answering.keras_engine import KerasEngine
+from qa.answering.loading import load
 from qa.config import Runtime
-from qa.models.bidaf import build_model
-from qa.preprocess.batching import Padding
+from qa.forward_pass import forward_pass
+from qa.preprocess.batching import Batcher, Padding
 from qa.preprocess.tokens import tokenize_pairs
 from qa.preprocess.windows import covering_windows
-from qa.storage import read_model
 
-_RUNTIME = Runtime(precision="float32")
+_RUNTIME = Runtime(engine="keras", precision="float32")
 
 
 def explanation_page(models: Sequence[str], question: str, context: str) -> bytes:
@@ -26,21 +25,22 @@ def explanation_page(models: Sequence[str], question: str, context: str) -> byte
 
 def explain(folder: str, question: str, context: str) -> dict[str, Any]:
     """One model's view of the window that holds its answer."""
-    reader, stored = load(folder, runtime=_RUNTIME), read_model(folder)
+    reader = load(folder, runtime=_RUNTIME)
+    config, vectors, engine, _ = reader.scorers[0]
     passage = next(reader.read([(question, context)]))
-    first, last, _ = next(reader.decoder.spans(passage.logits))
+    answer = reader.decoder.answers(passage, 1)[0]
+    first, last = int(passage.starts.searchsorted(answer.start)), int(passage.ends.searchsorted(answer.end))
     corpus, passage_of = tokenize_pairs([(question, context)])
-    windows = covering_windows(corpus, passage_of, stored.config.max_context, stored.config.max_question)
+    windows = covering_windows(corpus, passage_of, config.max_context, config.max_question)
     window = windows[[np.abs(windows["offset"] + windows["length"] / 2 - first).argmin()]]
     offset, length = int(window["offset"][0]), int(window["length"][0])
 
-    model = build_model(stored.config, stored.vectors.width, _RUNTIME)
-    model.set_arrays(stored.weights)
-    batch = reader.scorers[0].batcher(corpus)(window, Padding())
-    reading = model.read({name: ops.convert_to_tensor(array) for name, array in batch.items()})
-    to_question, to_context = (np.asarray(a)[0] for a in (reading.flow.to_question, reading.flow.to_context))
-    probabilities = softmax(passage.logits / stored.calibration.temperature, axis=1)
-    strength = None if reading.relevancy is None else np.abs(np.asarray(reading.relevancy)[0, :, 0])
+    with forward_pass() as watched:
+        cast(KerasEngine, engine).model(Batcher(corpus, vectors, config)(window, Padding()))
+    seen = {name: np.asarray(tensor)[0] for name, tensor in watched.observed.items()}
+    to_question, to_context = seen["to_question"], seen["to_context"]
+    probabilities = softmax(passage.logits / reader.decoder.calibration.temperature, axis=1)
+    strength = np.abs(seen["relevancy"][:, 0]) if "relevancy" in seen else None
     tokens = [
         {
             "gap": context[passage.ends[token - 1] : passage.starts[token]] if token > offset else "",
@@ -54,9 +54,11 @@ def explain(folder: str, question: str, context: str) -> dict[str, Any]:
     ]
     return {
         "name": folder,
-        "answer": reader.decoder.answers(passage, 1)[0],
+        "answer": answer,
         "tokens": tokens,
         "partial": len(windows) > 1,
-        "question_words": [corpus.words[word] for word in corpus.ids[: to_question.shape[1]]],
+        "question_words": [
+            corpus.words[word] for word in corpus.ids[window["question_first"][0] :][: to_question.shape[1]]
+        ],
         "filter": None if strength is None else filter_strength(strength, (first - offset, last - offset)),
     }

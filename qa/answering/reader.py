@@ -1,75 +1,36 @@
 """Questions and passages in, answers out."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import get_args
+from typing import Any
 
 import numpy as np
 
-from qa.answering.decoding import Answer, Calibration, Passage, SpanDecoder
-from qa.config import Config, Decoder, Runtime, changed
-from qa.preprocess.batching import Batch, Batcher, Padding, sorted_batches
+from qa.answering.boundaries import Units, find_units
+from qa.answering.decoding import Answer, Passage, SpanDecoder
+from qa.answering.scorer import Progress, Scorer
 from qa.preprocess.errors import InputError
-from qa.preprocess.files import PathLike
-from qa.preprocess.tokens import Corpus, tokenize, tokenize_pairs
-from qa.preprocess.vectors import Vectors
-from qa.preprocess.windows import covering_windows, stitch
-from qa.process import replica_count
-from qa.storage import read_model
+from qa.preprocess.tokens import tokenize_pairs
 
 MAX_CHARACTERS = 20_000_000  # of a passage or a question: about three million words
 _CHUNK_CHARACTERS = 10_000_000
-_SMALL_BATCH = 3
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 11_000, 64_000
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
-Progress = Callable[[int], object]
-
-
-@dataclass
-class Scorer:
-    """One model, as a function from tokenised pairs to logits over each whole passage."""
-
-    config: Config
-    vectors: Vectors
-    run: Callable[[Batch], np.ndarray]
-    padding: Padding
-    small_batch_padding: Padding
-    batch_tokens: int
-    threads: int
-
-    def batcher(self, corpus: Corpus) -> Batcher:
-        return make_batcher(self.config, corpus, self.vectors)
-
-    def logits(self, corpus: Corpus, passage_of: np.ndarray, progress: Progress) -> list[np.ndarray]:
-        batcher = self.batcher(corpus)
-        windows = covering_windows(corpus, passage_of, self.config.max_context, self.config.max_question)
-        batches = sorted_batches(windows, self.batch_tokens, self.threads)
-        by_window: list[np.ndarray] = [np.empty(0)] * len(windows)
-
-        def score(indices: np.ndarray) -> int:
-            padding = self.padding if len(indices) > _SMALL_BATCH else self.small_batch_padding
-            logits = self.run(batcher(windows[indices], padding))
-            for row, (index, length) in enumerate(zip(indices, windows["length"][indices], strict=True)):
-                by_window[index] = logits[row, :, :length].T
-            return int(np.count_nonzero(windows["offset"][indices] == 0))
-
-        if len(batches) == 1:
-            progress(score(batches[0]))
-        else:
-            with ThreadPoolExecutor(self.threads) as pool:
-                for questions in pool.map(score, batches):
-                    progress(questions)
-        offsets = windows["offset"].tolist()
-        firsts = windows["example"].searchsorted(np.arange(len(passage_of) + 1)).tolist()
-        return [stitch(offsets[a:b], by_window[a:b]).T for a, b in zip(firsts, firsts[1:], strict=False)]
+Pairs = Iterable[tuple[str, str] | Mapping[str, Any]]
 
 
 class Reader:
     """Answers questions about passages, with one model or the mean logits of several. Threads may share one."""
 
-    def __init__(self, scorers: Sequence[Scorer], decoder: SpanDecoder) -> None:
-        self.scorers, self.decoder = scorers, decoder
+    def __init__(
+        self, scorers: Sequence[Scorer], decoder: SpanDecoder, reopen: Callable[[], "Reader"] | None = None
+    ) -> None:
+        self.scorers, self.decoder, self._reopen = scorers, decoder, reopen
+
+    def __reduce__(self) -> tuple[Callable[[], "Reader"], tuple[()]]:
+        if self._reopen is None:
+            raise TypeError("only a reader from qa.load() can be pickled")
+        return self._reopen, ()
 
     def answer(self, question: str, context: str) -> Answer:
         return self.top_answers(question, context, 1)[0]
@@ -78,18 +39,20 @@ class Reader:
         """Up to k distinct answers, best first."""
         return self.top_answers_many([(question, context)], k)[0]
 
-    def answer_many(self, pairs: Iterable[tuple[str, str]]) -> list[Answer]:
-        """The answer to each (question, context), in order. Much faster than one at a time."""
+    def answer_many(self, pairs: Pairs) -> list[Answer]:
+        """The answer to each (question, context), or dictionary with those keys, in order. Faster than one by one."""
         return [answers[0] for answers in self.top_answers_many(pairs, 1)]
 
     def top_answers_many(
-        self, pairs: Iterable[tuple[str, str]], k: int = 5, progress: Progress = int
+        self, pairs: Pairs, k: int = 5, progress: Progress = int, *, max_answer: int | None = None
     ) -> list[list[Answer]]:
-        if k < 1:
-            raise InputError(f"k must be at least 1, not {k}")
-        return [self.decoder.answers(passage, k) for passage in self.read(pairs, progress)]
+        for name, value in ("k", k), ("max_answer", max_answer):
+            if value is not None and value < 1:
+                raise InputError(f"{name} must be at least 1, not {value}")
+        decoder = self.decoder._replace(max_answer=max_answer or self.decoder.max_answer)
+        return [decoder.answers(passage, k) for passage in self.read(pairs, progress)]
 
-    def read(self, pairs: Iterable[tuple[str, str]], progress: Progress = int) -> Iterator[Passage]:
+    def read(self, pairs: Pairs, progress: Progress = int) -> Iterator[Passage]:
         """Each pair's passage with its logits. `progress` is called with counts of questions read."""
         for chunk in _chunks(pairs):
             corpus, passage_of = tokenize_pairs(chunk)
@@ -97,56 +60,20 @@ class Reader:
             by_model = [
                 s.logits(corpus, passage_of, progress if i == share - 1 else int) for i, s in enumerate(self.scorers)
             ]
-            for (_, context), text, *logits in zip(chunk, passage_of, *by_model, strict=True):
-                tokens = slice(corpus.bounds[text], corpus.bounds[text + 1])
-                yield Passage(context, corpus.starts[tokens], corpus.ends[tokens], sum(logits[1:], logits[0]) / share)
+            is_word = np.array([word.isalnum() or bool(_LETTER_OR_DIGIT.search(word)) for word in corpus.words])
+            layouts: dict[int, tuple[np.ndarray, np.ndarray, Units]] = {}
+            for (_, context), text, first, *others in zip(chunk, passage_of.tolist(), *by_model, strict=True):
+                if text not in layouts:
+                    tokens = slice(corpus.bounds[text], corpus.bounds[text + 1])
+                    starts, ends = corpus.starts[tokens], corpus.ends[tokens]
+                    layouts[text] = starts, ends, find_units(context, starts, ends, is_word[corpus.ids[tokens]])
+                yield Passage(context, *layouts[text], sum(others, first) / share if others else first)
 
 
-def load(
-    model: PathLike | Sequence[PathLike] = "bundled",
-    *,
-    decoder: Decoder = "bounded",
-    max_answer: int | None = None,
-    runtime: Runtime | None = None,
-) -> Reader:
-    """The bundled model, a run folder's best model, or an ensemble of several."""
-    if decoder not in get_args(Decoder):
-        raise InputError(f"decoder must be one of {', '.join(get_args(Decoder))}, not {decoder!r}")
-    stored = [read_model(one) for one in (model if isinstance(model, list | tuple) else [model])]  # type: ignore[arg-type]
-    if not stored:
-        raise InputError("No model was given")
-    config = stored[0].config if max_answer is None else changed(stored[0].config, max_answer=max_answer)
-    calibration = Calibration(*np.mean([one.calibration for one in stored], axis=0).tolist())
-    can_abstain = all(one.config.distractors for one in stored)
-    scorers = [make_scorer(one.config, one.vectors, one.weights, runtime or Runtime()) for one in stored]
-    return Reader(scorers, SpanDecoder(decoder, config.max_answer, calibration, can_abstain))
-
-
-def make_batcher(config: Config, corpus: Corpus, vectors: Vectors) -> Batcher:
-    return Batcher(corpus, vectors, features=config.word_features, characters=config.character_filters > 0)
-
-
-def make_scorer(config: Config, vectors: Vectors, weights: Mapping[str, np.ndarray], runtime: Runtime) -> Scorer:
-    from qa.backend import PADDING, SMALL_BATCH_PADDING, compile_inference, has_gpu
-    from qa.models.bidaf import build_model
-
-    model = build_model(config, vectors.width, runtime)
-    model.set_arrays(weights)
-    corpus = tokenize(["", ""])
-    example = make_batcher(config, corpus, vectors)(covering_windows(corpus, np.array([1]), 1, 1), PADDING)
-    sizes = (_GPU_BATCH_TOKENS, 2) if has_gpu() else (_CPU_BATCH_TOKENS, replica_count())
-    return Scorer(config, vectors, compile_inference(model, example), PADDING, SMALL_BATCH_PADDING, *sizes)
-
-
-def _chunks(pairs: Iterable[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]:
+def _chunks(pairs: Pairs) -> Iterator[list[tuple[str, str]]]:
     """Groups of pairs small enough that memory does not grow with the number of questions."""
     chunk, characters = [], 0
-    for question, context in pairs:
-        for role, text in ("question", question), ("passage", context):
-            if not isinstance(text, str):
-                raise TypeError(f"a {role} must be a str, not {type(text).__name__}")
-            if len(text) > MAX_CHARACTERS:
-                raise InputError(f"A {role} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
+    for question, context in map(_checked, pairs):
         chunk.append((question, context))
         characters += len(question) + len(context) + 100
         if characters > _CHUNK_CHARACTERS:
@@ -154,3 +81,18 @@ def _chunks(pairs: Iterable[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]
             chunk, characters = [], 0
     if chunk:
         yield chunk
+
+
+def _checked(pair: Any) -> tuple[str, str]:
+    if hasattr(pair, "keys"):  # a dictionary, or a table's row
+        if missing := [key for key in ("question", "context") if key not in pair]:
+            raise InputError(f"A dictionary needs the keys question and context, and this one has no {missing[0]}")
+        pair = pair["question"], pair["context"]
+    if isinstance(pair, str | set | frozenset) or len(pair := tuple(pair)) != 2:
+        raise InputError("Expected a list of (question, context) pairs, or of dictionaries with those keys")
+    for role, text in zip(("question", "passage"), pair, strict=True):
+        if not isinstance(text, str):
+            raise TypeError(f"a {role} must be a str, not {type(text).__name__}")
+        if len(text) > MAX_CHARACTERS:
+            raise InputError(f"A {role} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
+    return pair

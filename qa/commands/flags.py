@@ -6,14 +6,14 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
-from qa.config import Decoder, Runtime, changed
+from qa.config import Decoder, Runtime, changed, setting_type
 from qa.process import tune_process
 
-_INFERENCE = ("precision", "lstm_kernel")
+_INFERENCE = ("engine", "precision", "lstm_kernel")
 _SOURCES = {
-    "train_file": "SQuAD JSON or JSON Lines. Without it, the official train and dev files are downloaded.",
+    "train_file": "A dataset, or squad1.1 (the default) or squad2.0, which are downloaded. It may be repeated.",
     "validation_file": "Choose the best model on this file, not on a split of the training file.",
-    "dev_file": "Write the best model's answers to this file's questions to dev-prediction.json.",
+    "dev_file": "Write the best model's answers to this file's questions to dev-prediction.json, and score them.",
     "init_from": "Fine-tune this run folder's model, or `bundled`.",
     "data_dir": "Where SQuAD and GloVe are downloaded.",
     "cache_dir": "Where tokens and parsed vectors are kept.",
@@ -25,7 +25,7 @@ def define_settings(flags: FlagValues, declaration: type, only: Collection[str] 
     for name, hint in get_type_hints(declaration, include_extras=True).items():
         if only is not None and name not in only:
             continue
-        kind, text = get_args(hint)[0], get_args(hint)[-1]
+        kind, text = setting_type(name, declaration), get_args(hint)[-1]
         if get_origin(kind) is Literal:
             absl_flags.DEFINE_enum(name, None, get_args(kind), text, flags)
         else:
@@ -49,7 +49,8 @@ def runtime(flags: FlagValues) -> Runtime:
 
 def define_sources(flags: FlagValues, only: Collection[str] = tuple(_SOURCES)) -> None:
     for name in only:
-        absl_flags.DEFINE_string(name, None, _SOURCES[name], flags)
+        define = absl_flags.DEFINE_multi_string if name == "train_file" else absl_flags.DEFINE_string
+        define(name, None, _SOURCES[name], flags)
 
 
 def sources(flags: FlagValues) -> dict[str, Any]:
@@ -70,11 +71,15 @@ def define_reader(flags: FlagValues) -> None:
         flags,
     )
     absl_flags.DEFINE_integer("max_answer", None, "The bounded decoder's longest answer, in tokens.", 1, None, flags)
+    absl_flags.DEFINE_integer("threads", None, "How many cores to answer on, if not all.", 1, None, flags)
     define_settings(flags, Runtime, _INFERENCE)
 
 
 def load_reader(flags: FlagValues) -> Any:
-    tune_process(training=False)
-    from qa.answering.reader import load
+    from qa.answering.engines import may_use_keras
+    from qa.answering.loading import load
 
-    return load(flags.model, decoder=flags.decoder, max_answer=flags.max_answer, runtime=runtime(flags))
+    if may_use_keras(runtime(flags)):
+        tune_process(training=False)
+    options = {"decoder": flags.decoder, "max_answer": flags.max_answer, "threads": flags.threads}
+    return load(flags.model, runtime=runtime(flags), **options)

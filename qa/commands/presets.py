@@ -17,5 +17,6 @@ def run(flags: FlagValues) -> None:
     for name, (summary, config) in PRESETS.items():
         settings = asdict(config)
         shown = {key: value for key, value in settings.items() if value != defaults[key]} or settings
+        shown = {key: value for key, value in shown.items() if value is not None}
         words = (f"--{k}={','.join(map(str, v)) if isinstance(v, tuple) else v}" for k, v in shown.items())
         print(f"{name}: {summary}\n{absl_flags.text_wrap(' '.join(words), 110, '    ')}\n")

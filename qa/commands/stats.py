@@ -5,7 +5,7 @@ from absl.flags import FlagValues
 
 from qa.commands import flags as shared
 from qa.commands.outputs import check_analysis_output
-from qa.config import Config
+from qa.config import USUAL_MAX_ANSWER, Config
 from qa.preprocess.files import STANDARD_STREAM, write_bytes
 from qa.presets import PRESETS, preset
 
@@ -30,8 +30,9 @@ def run(flags: FlagValues, path: str) -> None:
         check_analysis_output(flags.figure, inputs=[path])
     sources = Sources(train_file=path, **shared.sources(flags))
     configs = [preset("baseline", **shared.given(flags, _LIMITS)), *map(preset, PRESETS)]
-    limits = sorted({Limits(**{name: getattr(config, name) for name in _LIMITS}) for config in configs})
     dataset = load_dataset(sources.training_paths(), sources.folder("cache"), labelled=False)
+    fitted = dataset.answer_limit(USUAL_MAX_ANSWER)  # what training takes for a max_answer that is not given
+    limits = sorted({Limits(c.long_passages, c.max_context, c.max_question, c.max_answer or fitted) for c in configs})
     print(describe(dataset, sources.vectors(flags.vectors or "bundled"), limits, flags.list_unusable))
     if flags.figure:
         from qa.analysis.figures import length_histograms

@@ -1,101 +1,159 @@
-"""Sequences kept as their factors, because multiplying by the factors is cheaper.
+"""Products with a tensor's factors, where those are cheaper than products with the tensor.
 
-Each has `whole()`, the plain [B, T, width] tensor, and `project(kernel)`, which equals `whole() @ kernel`.
+Layers pass plain tensors. A few of those are noted here with the factors that they were made from, for the length of
+one forward pass, and `project` and `convolve` then work on the factors. A compiled graph drops a plain tensor that
+nothing else reads. Outside a forward pass nothing is noted, and every function here is its plain equation.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
+import numpy as np
 from keras import ops
 
 from qa.backend import Tensor
-from qa.layers.base import project, whole
+from qa.forward_pass import current_pass
+from qa.kernels.gathering import summed_rows
 
+_NARROW = 2  # outputs, as the pointer has
 _FOLDING_TOKENS = 64  # in a shorter passage, making a wide matrix for each example costs more than it saves
 
 
-def take_rows(table: Tensor, rows: Tensor) -> Tensor:
-    """table[rows]. Its gradient sums over a word's occurrences, which in bfloat16 would round most of them away."""
-    return ops.cast(ops.take(ops.cast(table, "float32"), rows, axis=0), table.dtype)
-
-
-class Lookup(NamedTuple):
-    """A sequence held as rows of a table, so that a layer can work once for each distinct word."""
+class _Lookup(NamedTuple):
+    """table[rows]. A batch has about a third as many distinct words as tokens."""
 
     table: Tensor  # U, d
     rows: Tensor  # B, T; row 0 is padding
 
-    @property
-    def dtype(self) -> Any:
-        return self.table.dtype
-
-    def whole(self) -> Tensor:
-        return take_rows(self.table, self.rows)
-
     def project(self, kernel: Tensor) -> Tensor:
-        return take_rows(ops.matmul(self.table, kernel), self.rows)
+        return summed_rows(ops.matmul(self.table, kernel), self.rows)
 
 
-class Filtered(NamedTuple):
-    """r * x, kept as its factors, so that a product with x is still taken once for each distinct word."""
+class _Filtered(NamedTuple):
+    """r * x. Kept apart, the relevancy's gradient needs no matrix product."""
 
-    words: Any  # B, T, E
+    words: Tensor  # B, T, E
     relevancy: Tensor  # B, T, 1
 
-    @property
-    def dtype(self) -> Any:
-        return self.relevancy.dtype
-
-    def whole(self) -> Tensor:
-        return whole(self.words) * self.relevancy
-
     def project(self, kernel: Tensor) -> Tensor:
+        if isinstance(lookup := _factors(self.words), _Lookup):
+            return summed_rows(ops.matmul(lookup.table, kernel), lookup.rows, scales=self.relevancy)
         return project(self.words, kernel) * self.relevancy
 
 
-class Flow(NamedTuple):
-    """G = [h; u~; h * u~; h * h~], kept as its factors, which halves the cost of multiplying by it."""
+class _Flow(NamedTuple):
+    """G = [h; u~; h * u~; h * h~], with each block times its own scales."""
 
     context: Tensor  # B, T, d: h
-    question: Tensor  # B, J, d
-    to_question: Tensor  # B, T, J, so that u~ = to_question @ question
-    product: Tensor  # B, T, d: h * u~
-    scales: Tensor  # B, 2, d: what multiplies h in the first and the last block
-    to_context: Tensor  # B, T: the weights of h~
-
-    @property
-    def dtype(self) -> Any:
-        return self.context.dtype
-
-    @property
-    def width(self) -> int:
-        return 4 * self.context.shape[-1]
-
-    def whole(self) -> Tensor:
-        first, last = ops.split(self.scales, 2, axis=1)
-        attended = ops.matmul(self.to_question, self.question)
-        return ops.concatenate([self.context * first, attended, self.product, self.context * last], -1)
-
-    def scaled(self, factors: Tensor) -> "Flow":
-        """G times [B, 1, 4d] factors."""
-        first, attended, product, last = ops.split(factors, 4, axis=-1)
-        return self._replace(
-            question=self.question * attended,
-            product=self.product * product,
-            scales=self.scales * ops.concatenate([first, last], 1),
-        )
+    question: Tensor  # B, J, d: u
+    to_question: Tensor  # B, T, J, so that u~ = to_question @ u
+    scales: tuple[Tensor, Tensor, Tensor, Tensor]  # each B, 1, d. The last includes h~.
 
     def project(self, kernel: Tensor) -> Tensor:
+        return self._narrow(kernel) if kernel.shape[1] <= _NARROW else self._wide(kernel)
+
+    def _wide(self, kernel: Tensor) -> Tensor:
+        h, u, a = self.context, self.question, self.to_question
         first, attended, product, last = ops.split(kernel, 4)
+        h_times_u = h * ops.matmul(a, u * self.scales[2])
 
         def folded() -> Tensor:  # the two blocks that are linear in h, as one matrix for each example
-            matrices = ops.matmul(ops.transpose(self.scales, (2, 0, 1)), ops.stack([first, last], 1))  # d, B, outputs
-            return ops.matmul(self.context, ops.transpose(matrices, (1, 0, 2)))
+            scales = ops.transpose(ops.concatenate([self.scales[0], self.scales[3]], 1), (2, 0, 1))  # d, B, 2
+            matrices = ops.transpose(ops.matmul(scales, ops.stack([first, last], 1)), (1, 0, 2))
+            return ops.matmul(h, matrices) + project(h_times_u, product)
 
         def plain() -> Tensor:
-            scaled = [self.context * scale for scale in ops.split(self.scales, 2, axis=1)]
-            return project(ops.concatenate(scaled, -1), ops.concatenate([first, last]))
+            blocks = ops.concatenate([h * self.scales[0], h_times_u, h * self.scales[3]], -1)
+            return project(blocks, ops.concatenate([first, product, last]))
 
-        narrow = kernel.shape[1] < _FOLDING_TOKENS
-        linear = folded() if narrow else ops.cond(ops.shape(self.context)[1] > _FOLDING_TOKENS, folded, plain)
-        from_question = ops.matmul(self.to_question, project(self.question, attended))  # J rows, not T
-        return linear + from_question + project(self.product, product)
+        if h.dtype == "bfloat16" or current_pass().kernels == "onnx":  # products are cheap beside the matrices
+            from_context = plain()
+        else:
+            from_context = ops.cond(ops.shape(h)[1] > _FOLDING_TOKENS, folded, plain)
+        return from_context + ops.matmul(a, project(u * self.scales[1], attended))  # J rows, not T
+
+    def _narrow(self, kernel: Tensor) -> Tensor:
+        """Each row of `a` adds up to 1, so every block can be worked out for each question word, and then averaged."""
+        first, attended, product, last = ops.split(kernel, 4)
+        s = [ops.expand_dims(scale, 1) for scale in self.scales]  # B, 1, 1, d
+        first, product, last = (ops.expand_dims(ops.transpose(block), 1) for block in (first, product, last))
+        weights = ops.expand_dims(self.question, 1) * (s[2] * product) + (s[0] * first + s[3] * last)  # B, K, J, d
+        (rows, steps, words), outputs = ops.shape(self.to_question), kernel.shape[1]
+        weights = ops.transpose(ops.reshape(weights, (rows, -1, self.context.shape[-1])), (0, 2, 1))
+        by_word = ops.reshape(ops.matmul(self.context, weights), (rows, steps, outputs, words))
+        from_context = ops.sum(by_word * ops.expand_dims(self.to_question, 2), -1)
+        return from_context + ops.matmul(self.to_question, project(self.question * self.scales[1], attended))
+
+
+_Factors = _Lookup | _Filtered | _Flow
+
+
+def take_rows(table: Tensor, rows: Tensor) -> Tensor:
+    """table[rows]"""
+    return _noted(summed_rows(table, rows), _Lookup(table, rows))
+
+
+def scale_tokens(x: Tensor, scales: Tensor) -> Tensor:
+    """[B, T, d] times [B, T, 1]."""
+    return _noted(x * scales, _Filtered(x, scales))
+
+
+def scale_features(x: Tensor, scales: Tensor) -> Tensor:
+    """[B, T, d] times [B, 1, d]."""
+    match _factors(x):
+        case _Filtered(words, relevancy):
+            return scale_tokens(scale_features(words, scales), relevancy)
+        case _Flow() as flow:
+            first, attended, product, last = map(ops.multiply, flow.scales, ops.split(scales, 4, axis=-1))
+            return _noted(x * scales, flow._replace(scales=(first, attended, product, last)))
+    return x * scales
+
+
+def note_flow(g: Tensor, h: Tensor, u: Tensor, to_question: Tensor, h_tilde: Tensor) -> Tensor:
+    """Returns G."""
+    ones = ops.ones_like(h_tilde)
+    return _noted(g, _Flow(h, u, to_question, (ones, ones, ones, h_tilde)))
+
+
+def is_flow(merge: Callable[[Tensor, Tensor, Tensor], Tensor]) -> bool:
+    """Whether `merge` is still the G that `note_flow` stands for. Someone who changes it must get their own G."""
+    h, u, summary = np.random.default_rng(0).standard_normal((3, 1, 1, 4), np.float32)
+    merged = ops.convert_to_numpy(merge(*map(ops.convert_to_tensor, (h, u, summary))))
+    return np.array_equal(merged, np.concatenate([h, u, h * u, h * summary], -1))
+
+
+def project(x: Tensor, kernel: Tensor) -> Tensor:
+    """x @ kernel, over the last axis."""
+    kernel = ops.cast(kernel, x.dtype)
+    if factors := _factors(x):
+        return factors.project(kernel)
+    if len(x.shape) == 2 or current_pass().kernels == "onnx":
+        return x @ kernel
+    # As one product: a broadcast product would compute the kernel's gradient example by example.
+    flat = ops.matmul(ops.reshape(x, (-1, kernel.shape[0])), kernel)
+    return ops.reshape(flat, (*ops.shape(x)[:-1], kernel.shape[1]))
+
+
+def convolve(x: Tensor, mask: Tensor, kernel: Tensor, padding: tuple[int, int], dilation: int) -> Tensor:
+    """[B, T, d] with [taps, d, filters], reading zeros at masked tokens and beyond both ends."""
+    lookup = _factors(x)
+    if not isinstance(lookup, _Lookup):
+        real = x * ops.expand_dims(ops.cast(mask, x.dtype), -1)
+        return ops.conv(ops.pad(real, [(0, 0), padding, (0, 0)]), kernel, dilation_rate=dilation)
+    # Each tap multiplies each distinct word once.
+    taps, width, filters = kernel.shape
+    table = lookup.table * ops.expand_dims(ops.cast(ops.arange(ops.shape(lookup.table)[0]) > 0, x.dtype), -1)
+    by_tap = ops.matmul(table, ops.reshape(ops.transpose(kernel, (1, 0, 2)), (width, -1)))  # U, taps * filters
+    rows = ops.pad(ops.where(mask, lookup.rows, 0), [(0, 0), padding])
+    shifted = [ops.slice(rows, (0, tap * dilation), ops.shape(mask)) * taps + tap for tap in range(taps)]
+    return summed_rows(ops.reshape(by_tap, (-1, filters)), *shifted)
+
+
+def _noted(x: Tensor, factors: _Factors) -> Tensor:
+    if (notes := current_pass().factors) is not None:
+        notes[id(x)] = x, factors  # holding x keeps its id from being used again
+    return x
+
+
+def _factors(x: Tensor) -> _Factors | None:
+    return (current_pass().factors or {}).get(id(x), (None, None))[1]

@@ -13,39 +13,48 @@ from llvmlite import ir
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-# A panel is two vector registers wide. Four rows of it make eight running sums, which keep the multipliers busy.
-_COLUMNS = 32 if "+avx512f" in codegen.get_host_cpu_features() else 16
+_FEATURES = numba.config.CPU_FEATURES if numba.config.CPU_FEATURES is not None else codegen.get_host_cpu_features()
+MULTIPLIES_BFLOAT16 = "+avx512bf16" in _FEATURES
+# A panel is two vector registers wide. A few rows of it make enough running sums to keep the multipliers busy.
+_LANES = 16 if "+avx512f" in _FEATURES else 8
+_COLUMNS = 2 * _LANES
+
+
+def pack(matrix: np.ndarray) -> np.ndarray:
+    """[K, N] as contiguous panels of columns. Two rows of bfloat16 share each 32-bit word."""
+    together = 4 // matrix.itemsize
+    padded = np.pad(matrix, [(0, -len(matrix) % together), (0, -matrix.shape[1] % _COLUMNS)])
+    panels = padded.reshape(len(padded) // together, together, -1, _COLUMNS).transpose(2, 0, 3, 1)
+    return np.ascontiguousarray(panels)
 
 
 @numba.njit
-def pack(matrix: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """[K, N] as contiguous panels of columns, and zeros with room for the product of `rows` rows with them."""
-    depth, width = matrix.shape
-    panels = np.zeros((-(-width // _COLUMNS), depth, _COLUMNS), np.float32)
-    for panel in range(len(panels)):
-        for k in range(depth):
-            columns = matrix[k, panel * _COLUMNS :]
-            for column in range(min(_COLUMNS, len(columns))):
-                panels[panel, k, column] = columns[column]
-    return panels, np.zeros((rows, len(panels) * _COLUMNS), np.float32)
-
-
-@numba.njit
-def multiply(left: np.ndarray, panels: np.ndarray, result: np.ndarray) -> None:
-    """result[: len(left), :N] = left @ the packed matrix. A tile that overhangs repeats its last row or panel."""
-    last_row, last = len(left) - 1, len(panels) - 1
-    if last_row == 0:
+def multiply(left: np.ndarray, rows: int, panels: np.ndarray, result: np.ndarray) -> None:
+    """result[:rows, :N] = left[:rows, :K] @ the packed matrix. A tile that overhangs repeats its last row or panel."""
+    last = len(panels) - 1
+    if rows == 1:
         for p in range(0, len(panels), 4):
-            _tile(left, panels, result, (last_row,), _four_from(p, last))
-    else:
-        for p in range(len(panels)):
-            for row in range(0, len(left), 4):
-                _tile(left, panels, result, _four_from(row, last_row), (p,))
+            _tile(left, panels, result, (rows - 1,), _four_from(p, last))
+        return
+    wide = rows - rows % 8 if _LANES == 16 else 0  # AVX-512 has the registers for eight rows
+    for p in range(len(panels)):
+        for row in range(0, wide, 8):
+            _tile(left, panels, result, _four_from(row, rows) + _four_from(row + 4, rows), (p,))
+        for row in range(wide, rows, 4):
+            _tile(left, panels, result, _four_from(row, rows - 1), (p,))
 
 
 @numba.njit(inline="always")
 def _four_from(first: int, last: int) -> tuple[int, int, int, int]:
     return first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+
+
+class _BFloat16(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+_SUMS, _PAIRS = ir.VectorType(ir.FloatType(), _LANES), ir.VectorType(_BFloat16(), 2 * _LANES)
 
 
 @intrinsic
@@ -54,23 +63,31 @@ def _tile(_: Any, left: Any, panels: Any, result: Any, some_rows: Any, some_pane
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         arrays = [context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(3)]
-        pairs = list(product(*(cgutils.unpack_tuple(builder, indices) for indices in arguments[3:])))
-        vector, first_lane = ir.VectorType(ir.FloatType(), _COLUMNS), ir.VectorType(ir.IntType(32), _COLUMNS)(None)
-        zero, columns = cgutils.intp_t(0), cgutils.intp_t(_COLUMNS)
+        rows, chosen = (cgutils.unpack_tuple(builder, indices) for indices in arguments[3:])
+        registers = list(product(rows, chosen, map(cgutils.intp_t, (0, _LANES))))
+        first_lane, zero = ir.VectorType(ir.IntType(32), _LANES)(None), cgutils.intp_t(0)
+        together = cgutils.intp_t(32 // panels.dtype.bitwidth)
 
-        def address(argument: int, *indices: Any, of: Any = vector) -> Any:
+        def address(argument: int, *indices: Any, of: Any = _SUMS) -> Any:
             pointer = cgutils.get_item_pointer(context, builder, signature.args[argument], arrays[argument], indices)
             return builder.bitcast(pointer, of.as_pointer())
 
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in pairs]
+        def multiply_add(total: Any, a: Any, b: Any) -> Any:
+            if panels.dtype == numba.float32:
+                return builder.fadd(total, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
+            shape = ir.FunctionType(_SUMS, [_SUMS, _PAIRS, _PAIRS])
+            dot = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx512bf16.dpbf16ps.512")
+            return builder.call(dot, [total, builder.bitcast(a, _PAIRS), builder.bitcast(b, _PAIRS)])
+
+        sums = [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in registers]
         with cgutils.for_range(builder, builder.extract_value(arrays[1].shape, 1)) as loop:
-            for (row, panel), total in zip(pairs, sums, strict=True):
-                weights = builder.load(address(1, panel, loop.index, zero), align=4)
-                factor = builder.load(address(0, row, loop.index, of=vector.element))
+            for (row, panel, column), total in zip(registers, sums, strict=True):
+                weights = builder.load(address(1, panel, loop.index, column, zero), align=4)
+                factor = builder.load(address(0, row, builder.mul(loop.index, together), of=ir.FloatType()), align=2)
                 spread = builder.shuffle_vector(builder.insert_element(weights, factor, zero), weights, first_lane)
-                term = builder.fmul(spread, weights, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        for (row, panel), total in zip(pairs, sums, strict=True):
-            builder.store(builder.load(total), address(2, row, builder.mul(panel, columns)), align=4)
+                builder.store(multiply_add(builder.load(total), spread, weights), total)
+        for (row, panel, column), total in zip(registers, sums, strict=True):
+            place = builder.add(builder.mul(panel, cgutils.intp_t(_COLUMNS)), column)
+            builder.store(builder.load(total), address(2, row, place), align=4)
 
     return numba.void(left, panels, result, some_rows, some_panels), generate

@@ -1,63 +1,53 @@
-"""What all our layers share: weights with stable names, and the affine map."""
+"""What all our layers share, the affine map, and the stand-in for a layer that a model leaves out."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import keras
 from keras import ops
 
-from qa.backend import Tensor
+from qa.backend import Shape, Tensor
+from qa.kernels.factored import project
 
 
 class Layer(keras.Layer):
-    """A layer that makes its weights in `__init__`."""
+    """An ordinary Keras layer, except that masks and types are always passed and cast explicitly."""
 
-    def __init__(self) -> None:
-        super().__init__(autocast=False)
-        self.built = True
+    def __init__(self, **options: Any) -> None:
+        super().__init__(autocast=False, **options)
+        self.supports_masking = True
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # Masks and types are explicit here, so Keras's inference of both would only slow tracing.
-        return self.call(*args, **kwargs)
+    def build(self, *shapes: Any, **named_shapes: Any) -> None:
+        """With this defined, Keras lets inner layers build as they are called, and skips a slow symbolic trace."""
 
-    def weight(self, *shape: int, start: Any = "glorot_uniform", **options: Any) -> keras.Variable:
-        return self.add_weight(shape, start, autocast=False, **options)
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        return None
 
-    def named_weights(self) -> Iterator[tuple[str, keras.Variable]]:
-        """Weights under their attribute paths. These names are the stored format; Keras's own can change."""
-        for name, value in vars(self).items():
-            if name.startswith("_"):
-                continue
-            members = {f"{name}.{i}": v for i, v in enumerate(value)} if isinstance(value, list) else {name: value}
-            for path, member in members.items():
-                if isinstance(member, keras.Variable):
-                    yield path, member
-                elif isinstance(member, Layer):
-                    yield from ((f"{path}.{inner}", weight) for inner, weight in member.named_weights())
+    def weight(self, name: str, *shape: int, start: Any = "glorot_uniform", **options: Any) -> keras.Variable:
+        return self.add_weight(shape, start, name=name, autocast=False, **options)
 
 
-def project(x: Any, kernel: Tensor) -> Tensor:
-    """x @ kernel over the last axis. Inputs with structure to exploit bring their own `project`."""
-    kernel = ops.cast(kernel, x.dtype)
-    if hasattr(x, "project"):
-        return x.project(kernel)
-    if len(x.shape) == 2:
-        return ops.matmul(x, kernel)
-    # As one product: a broadcast product would compute the kernel's gradient example by example.
-    flat = ops.matmul(ops.reshape(x, (-1, kernel.shape[0])), kernel)
-    return ops.reshape(flat, (*ops.shape(x)[:-1], kernel.shape[1]))
+class Skip(Layer):
+    """Returns its first argument."""
 
-
-def whole(x: Any) -> Tensor:
-    """A plain tensor, from a tensor or a structured input."""
-    return x.whole() if hasattr(x, "whole") else x
+    def call(self, x: Tensor, *ignored: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
+        return x
 
 
 class Dense(Layer):
-    def __init__(self, inputs: int, outputs: int, *, start: Any = "glorot_uniform", bias: float = 0.0) -> None:
-        super().__init__()
-        self.kernel = self.weight(inputs, outputs, start=start)
-        self.bias = self.weight(outputs, start=keras.initializers.Constant(bias))
+    """x W + b. Unlike Keras's, it uses an input's factors, and its bias has the right gradient in bfloat16."""
 
-    def call(self, x: Any) -> Tensor:
-        return project(x, self.kernel) + ops.cast(self.bias, x.dtype)
+    def __init__(self, units: int, *, start: Any = "glorot_uniform", bias: float = 0.0, **options: Any) -> None:
+        super().__init__(**options)
+        self.units, self.kernel_start, self.bias_start = units, start, bias
+
+    def build(self, input_shape: Shape) -> None:
+        self.kernel = self.weight("kernel", input_shape[-1], self.units, start=self.kernel_start)
+        self.bias = self.weight("bias", self.units, start=keras.initializers.Constant(self.bias_start))
+
+    def call(self, x: Tensor) -> Tensor:
+        return add_bias(project(x, self.kernel), self.bias)
+
+
+def add_bias(x: Tensor, bias: Tensor) -> Tensor:
+    """Not ops.add: that becomes BiasAdd, whose gradient TensorFlow sums in bfloat16, losing the small terms."""
+    return x + ops.cast(bias, x.dtype)

@@ -1,35 +1,32 @@
-"""Dropout with no state: its masks follow from a seed, so a resumed run draws the same ones."""
+"""Dropout with one mask for each sequence, which is nearly free on a CPU, or one for each element."""
 
 from typing import Any
 
+import keras
 from keras import ops
 
 from qa.backend import Tensor, uniform
-from qa.kernels.factored import Filtered, Flow
-from qa.layers.base import whole
+from qa.forward_pass import current_pass
+from qa.kernels.factored import scale_features
+from qa.layers.base import Layer
 
 
-class Dropout:
-    """Dropout for one forward pass. Each use draws another mask. With a rate of 0 it does nothing."""
+class Dropout(Layer):
+    """In `qa.train`, the masks follow from the run's seed and the step, so that a resumed run draws the same ones."""
 
-    def __init__(self, rate: float = 0.0, seed: Tensor = None, *, per_element: bool = False) -> None:
-        self._rate, self._seed, self._per_element = rate, seed, per_element
-        self._draws = 0
+    def __init__(self, rate: float, *, per_element: bool = False, **options: Any) -> None:
+        super().__init__(**options)
+        self.rate, self.per_element = rate, per_element
+        self.seed_generator = keras.random.SeedGenerator()
 
-    def __call__(self, x: Any) -> Any:
-        if not self._rate:
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        if not (training and self.rate):
             return x
-        if self._per_element:
-            x = whole(x)
+        if self.per_element:
             return x * self._mask(ops.shape(x), x.dtype)
-        if isinstance(x, Filtered):  # kept apart, the relevancy's gradient needs no matrix product
-            return x._replace(words=self(x.words))
-        if isinstance(x, Flow):
-            return x.scaled(self._mask((ops.shape(x.context)[0], 1, x.width), x.dtype))
-        x = whole(x)
-        return x * self._mask((ops.shape(x)[0], *[1] * (len(x.shape) - 2), x.shape[-1]), x.dtype)
+        return scale_features(x, self._mask((ops.shape(x)[0], *[1] * (len(x.shape) - 2), x.shape[-1]), x.dtype))
 
     def _mask(self, shape: tuple[Any, ...], dtype: Any) -> Tensor:
-        self._draws += 1
-        kept = uniform(shape, self._seed, self._draws) >= self._rate
-        return ops.cast(kept, dtype) * (1 / (1 - self._rate))
+        seeds = current_pass().seeds
+        draws = uniform(shape, next(seeds)) if seeds else keras.random.uniform(shape, seed=self.seed_generator)
+        return ops.cast(draws >= self.rate, dtype) * (1 / (1 - self.rate))

@@ -1,9 +1,12 @@
 """The filtering layer (He, Sun and Chen, section 2.2)."""
 
+from typing import Any
+
 from keras import initializers, ops
 
-from qa.backend import Tensor
-from qa.kernels.factored import Lookup
+from qa.backend import Shape, Tensor, take
+from qa.forward_pass import observe
+from qa.kernels.factored import scale_tokens, take_rows
 from qa.layers.base import Layer
 from qa.layers.masking import mask_logits, similarities
 
@@ -12,29 +15,34 @@ _MEAN_START = initializers.Constant(3.0)
 
 
 class Filter(Layer):
-    """The relevancy r_i = W_sim . sim_i of each passage word, from its cosines with the question's words."""
+    """Scales each passage word by its relevancy r_i = W_sim . sim_i, from its cosines with the question's words."""
 
-    def __init__(self, pooling: str, max_question: int) -> None:
-        super().__init__()
-        self.pooling = pooling
-        if pooling != "max":
-            start = _MEAN_START if pooling == "mean" else "glorot_uniform"
-            self.position_weights = self.weight(max_question, start=start)
+    def __init__(self, pooling: str, max_question: int, **options: Any) -> None:
+        super().__init__(**options)
+        self.pooling, self.max_question = pooling, max_question
 
-    def call(self, words: Tensor, context: Tensor, question: Tensor) -> Tensor:
-        """[U, E] vectors, and [B, T] and [B, J] rows of them, to [B, T, 1]."""
-        exact = ops.cast(words, "float32")
-        units = exact * ops.rsqrt(ops.sum(ops.square(exact), -1, keepdims=True) + 1e-12)
-        context_units, question_units = Lookup(units, context).whole(), Lookup(units, question).whole()
-        mask = ops.expand_dims(question > 0, 1)  # B, 1, J
+    def build(self, x_shape: Shape) -> None:
+        if self.pooling != "max":
+            start = _MEAN_START if self.pooling == "mean" else "glorot_uniform"
+            self.position_weights = self.weight("position_weights", self.max_question, start=start)
+
+    def call(self, x: Tensor, words: Tensor, context: Tensor, question: Tensor) -> Tensor:
+        """`words` is [U, E]; `context` and `question` are [B, T] and [B, J] rows of it."""
+        words = ops.cast(words, "float32")
+        units = words * ops.rsqrt(ops.sum(ops.square(words), -1, keepdims=True) + 1e-12)
+        relevancy = self._pooled_cosines(take_rows(units, context), take_rows(units, question), question > 0)
+        observe(relevancy=relevancy)  # B, T, 1
+        return scale_tokens(x, ops.cast(relevancy, x.dtype))
+
+    def _pooled_cosines(self, context_units: Tensor, question_units: Tensor, question_mask: Tensor) -> Tensor:
+        mask = ops.expand_dims(question_mask, 1)  # B, 1, J
         if self.pooling == "max":
-            cosines = mask_logits(similarities(context_units, question_units), mask)
-            return ops.cast(ops.max(cosines, -1, keepdims=True), words.dtype)
+            return ops.max(mask_logits(similarities(context_units, question_units), mask), -1, keepdims=True)
         # Padding may reach past max_question; those positions are masked.
-        positions = ops.minimum(ops.arange(ops.shape(question)[1]), self.position_weights.shape[0] - 1)
+        positions = ops.minimum(ops.arange(ops.shape(mask)[2]), self.max_question - 1)
         real = ops.cast(mask, "float32")
-        weights = real * ops.take(self.position_weights, positions)
+        weights = real * take(self.position_weights, positions)
         if self.pooling == "mean":
             weights /= ops.sum(real, -1, keepdims=True)
         # The sum is linear, so the question's words are added before the cosine is taken.
-        return ops.cast(similarities(context_units, ops.matmul(weights, question_units)), words.dtype)
+        return similarities(context_units, ops.matmul(weights, question_units))

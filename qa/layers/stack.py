@@ -1,53 +1,31 @@
-"""A stack of sequence layers of the configured kind, with their dropout and residual connections."""
+"""Layers in a row, with or without a residual connection round them."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Sequence
 from typing import Any
 
-from qa.backend import Tensor
-from qa.config import Config
-from qa.layers.base import Layer, whole
-from qa.layers.convolutional import ConvEncoder, GatedEncoder, PooledEncoder, QuasiRecurrent
-from qa.layers.dropout import Dropout
-from qa.layers.normalization import unit_rms
-from qa.layers.recurrent import BiLSTM
+import keras
 
-Hook = Callable[[Tensor], Tensor] | None
+from qa.backend import Tensor
+from qa.layers.base import Layer
 
 
 class Stack(Layer):
-    def __init__(self, config: Config, inputs: int, depth: int, lstm_kernel: str) -> None:
-        super().__init__()
-        self.residual, self.drop_inputs = config.residual, config.dropout_at == "inputs"
-        self.width, self.blocks = inputs, []
-        for level in range(depth):
-            self.blocks.append(_sequence_layer(config, self.width, level, lstm_kernel))
-            self.width = self.blocks[-1].width
+    """Like keras.Sequential, but it gives the mask to each layer that takes one. With no layers it does nothing."""
 
-    def call(
-        self, x: Any, mask: Tensor, drop: Dropout, training: bool, last_norm: Hook = None, after_first: Hook = None
-    ) -> Tensor:
+    def __init__(self, layers: Sequence[keras.Layer], **options: Any) -> None:
+        super().__init__(**options)
+        self.blocks = list(layers)
+
+    def call(self, x: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
         for block in self.blocks:
-            y = unit_rms(whole(x)) if self.residual else x
-            y = block(drop(y) if self.drop_inputs else y, mask, training)
-            if last_norm and block is self.blocks[-1]:
-                y = last_norm(y)
-            y = y if self.drop_inputs else drop(y)
-            x = whole(x) + y if self.residual else y
-            if after_first and block is self.blocks[0]:
-                x = after_first(x)
+            masking = {"mask": mask} if "mask" in inspect.signature(block.call).parameters else {}
+            x = block(x, **masking, training=training)
         return x
 
 
-def _sequence_layer(config: Config, inputs: int, level: int, lstm_kernel: str) -> Layer:
-    hidden, width = config.hidden, config.filter_widths[0]
-    match config.encoder:
-        case "lstm":
-            return BiLSTM(inputs, hidden, lstm_kernel)
-        case "conv":
-            return ConvEncoder(inputs, hidden, config.filter_widths)
-        case "pooled":
-            return PooledEncoder(inputs, hidden, width)
-        case "gated":
-            return GatedEncoder(inputs, hidden, width, dilation=2 ** (level % 4))
-        case "qrnn":
-            return QuasiRecurrent(inputs, hidden, width, max(config.max_context, config.max_question))
+class Residual(Stack):
+    """x + layers(x)"""
+
+    def call(self, x: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
+        return x + super().call(x, mask, training)

@@ -1,17 +1,15 @@
-"""Everything that a run reads, loaded and checked before the first step."""
+"""Everything that a run reads, loaded and checked before the first step, and the settings that follow from it."""
 
-from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from qa.config import Config
+from qa.config import USUAL_MAX_ANSWER, Config, changed
 from qa.preprocess.dataset import Dataset, load_dataset
 from qa.preprocess.errors import InputError
-from qa.preprocess.files import digest
 from qa.preprocess.sources import Sources
-from qa.preprocess.splits import validation_split
-from qa.preprocess.squad import Example, read_examples, read_scorable
+from qa.preprocess.splits import usual_share, validation_split
+from qa.preprocess.squad import Example, read_dataset, read_examples
 from qa.preprocess.vectors import Vectors
 from qa.storage import Description, StoredModel, read_model
 from qa.training.plan import Plan
@@ -31,29 +29,33 @@ class Inputs(NamedTuple):
         if self.dataset.repaired:
             parts.append(f"{self.dataset.repaired:,} answer offsets repaired")
         if self.plan.left_out:
-            parts.append(f"{len(self.plan.left_out):,} left out ({_reasons(self.plan)}); see left-out.jsonl")
+            parts.append(f"{len(self.plan.left_out):,} left out ({self.plan.reasons()}); see left-out.jsonl")
         return ", ".join(parts)
 
 
-def load_inputs(config: Config, sources: Sources) -> Inputs:
+def load_inputs(config: Config, sources: Sources, earlier: Config | None = None, subclass: str | None = None) -> Inputs:
+    """`earlier` holds the settings of the run that is being resumed, whose choices from the data stand."""
     start = read_model(sources.init_from) if sources.init_from else None
-    train_file = sources.training_path()
-    dev = read_examples(sources.dev_path()) if sources.dev_file or not sources.train_file else []
-    dataset = load_dataset(train_file, sources.folder("cache"))
+    paths = sources.training_paths()
+    dev = read_examples(sources.dev_path()) if sources.has_dev() else []
+    dataset = load_dataset(paths, sources.folder("cache"))
+    usable = np.setdiff1d(np.arange(len(dataset.examples)), list(dataset.unusable)).astype(int)
+    open_settings = [name for name in config.__struct_fields__ if getattr(config, name) is None]
+    chosen = _from_the_data(config, dataset, len(usable), start)
+    config = changed(config, **{name: getattr(earlier, name) if earlier else chosen[name] for name in open_settings})
 
-    held_out = np.zeros(len(dataset.examples), bool)
+    held_out, validation_fingerprint = np.zeros(len(dataset.examples), bool), None
     if sources.validation_file:
-        validation = read_scorable(sources.validation_file)
+        validation, validation_fingerprint = read_dataset(sources.validation_file, scorable=True)
     else:
-        usable = np.flatnonzero(dataset.spans[:, 0] >= 0)
-        held_out[usable] = validation_split([dataset.examples[index] for index in usable], config.validation_share)
+        held_out[usable] = validation_split([dataset.examples[i] for i in usable], config.validation_share or 0)
         validation = [dataset.examples[index] for index in np.flatnonzero(held_out)]
-    plan = Plan(config, dataset, ~held_out)
+    plan, names = Plan(config, dataset, ~held_out), ", ".join(map(str, paths))
     if 2 * len(plan.left_out) > len(dataset.examples):
         share = f"{len(plan.left_out):,} of {len(dataset.examples):,}"
-        raise InputError(f"{train_file}: {share} examples are unusable ({_reasons(plan)})")
+        raise InputError(f"{names}: {share} examples are unusable ({plan.reasons()})")
     if not len(plan.windows):
-        raise InputError(f"{train_file}: too few questions to hold any out. Add more, or give a validation_file.")
+        raise InputError(f"{names}: too few questions to hold any out. Add more, or give a validation_file.")
 
     same_vectors = start and start.config.vectors == config.vectors
     vectors = start.vectors if start and same_vectors else sources.vectors(config.vectors)
@@ -61,14 +63,18 @@ def load_inputs(config: Config, sources: Sources) -> Inputs:
         raise InputError(f"{sources.init_from} was trained with other vectors ({start.config.vectors})")
     fingerprints = {
         "train_file": dataset.fingerprint,
-        "validation_file": digest(sources.validation_file) if sources.validation_file else None,
+        "validation_file": validation_fingerprint,
         "vectors": vectors.fingerprint,
         "init_from": start.fingerprint if start else None,
     }
-    return Inputs(dataset, plan, validation, dev, vectors, start, Description(settings=config, inputs=fingerprints))
+    description = Description(settings=config, inputs=fingerprints, subclass=subclass)
+    return Inputs(dataset, plan, validation, dev, vectors, start, description)
 
 
-def _reasons(plan: Plan) -> str:
-    example = {reason: key for key, reason in reversed(plan.left_out.items())}
-    counts = Counter(plan.left_out.values())
-    return "; ".join(f"{count:,} where {reason}, such as {example[reason]!r}" for reason, count in counts.items())
+def _from_the_data(config: Config, dataset: Dataset, usable: int, start: StoredModel | None) -> dict[str, Any]:
+    usual_limit = start and start.config.max_answer or USUAL_MAX_ANSWER
+    return {
+        "abstain": config.can_abstain or any(example.impossible for example in dataset.examples),
+        "max_answer": dataset.answer_limit(usual_limit),
+        "validation_share": usual_share(usable),
+    }

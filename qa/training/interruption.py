@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,8 +17,12 @@ class Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Yield a list that receives the first signal. A second one has its usual effect."""
+    """Yield a list that receives the first signal. One that comes a second later has its usual effect.
+
+    A signal to a whole job reaches a sweep's trial twice at once: directly, and passed on by the sweep.
+    """
     received: list[int] = []
+    times: list[float] = []
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.getsignal(number) or signal.SIG_DFL for number in numbers}
 
@@ -26,8 +31,12 @@ def deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
     def note(number: int, _: object) -> None:
-        received.append(number)
-        restore()
+        times.append(time.monotonic())
+        if not received:
+            received.append(number)
+        elif times[-1] - times[0] > 1:
+            restore()
+            signal.raise_signal(number)
 
     for number in numbers:
         signal.signal(number, note)

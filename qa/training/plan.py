@@ -1,23 +1,14 @@
 """What each step trains on, and at what rate. All of it follows from the settings and the step's number."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from qa.config import Config
-from qa.preprocess.batching import Batch, Batcher, Padding, shuffled_batches
+from qa.preprocess.batching import shuffled_batches
 from qa.preprocess.dataset import Dataset
 from qa.preprocess.windows import answer_windows, covering_windows, cropped
-
-_MAX_PASS_TOKENS = 32_000  # a longer batch is taken in several passes, which bounds memory
-
-
-class Step(NamedTuple):
-    number: int  # steps before this one
-    examples: int
-    passes: list[list[Batch]]  # for each pass, a shard for each local replica
 
 
 class Plan:
@@ -26,16 +17,29 @@ class Plan:
         every = covering_windows(dataset.corpus, dataset.passage_of, config.max_context, config.max_question)
         self._first_windows = every[every["offset"] == 0]
         allowed = self._first_windows if config.long_passages == "clip" else every
-        self.windows = answer_windows(allowed[for_training[allowed["example"]]], dataset.spans)
+        self._allowed = allowed[for_training[allowed["example"]]]
+        self.windows = answer_windows(self._allowed, dataset.spans)
+        impossible = np.array([example.impossible for example in dataset.examples])
+        impossible[list(dataset.unusable)] = False
+        if config.can_abstain:
+            self.windows = np.concatenate([self.windows, self._first_windows[impossible & for_training]])
 
         unused = np.setdiff1d(np.flatnonzero(for_training), self.windows["example"]).tolist()
         too_far = f"the answer does not fit within max_context ({config.max_context} tokens)"
-        self.left_out = {dataset.examples[index].id: dataset.unusable.get(index, too_far) for index in unused}
+        reasons = dict.fromkeys(np.flatnonzero(impossible).tolist(), "there is no answer, and abstain is off")
+        reasons |= dataset.unusable
+        self.left_out = {dataset.examples[index].id: reasons.get(index, too_far) for index in unused}
 
         self._distractors = self._wrong_passages() if config.distractors else self.windows[:0]
         self._distractors_per_epoch = min(len(self._distractors), round(config.distractors * len(self.windows)))
         self.steps_per_epoch = -(-(len(self.windows) + self._distractors_per_epoch) // config.batch_size)
         self.total_steps = min(config.epochs * self.steps_per_epoch, config.max_steps or 2**63)
+
+    def reasons(self) -> str:
+        """Why examples are left out, with a count and an id for each reason."""
+        example = {reason: key for key, reason in reversed(self.left_out.items())}
+        counts = Counter(self.left_out.values())
+        return "; ".join(f"{count:,} where {reason}, such as {example[reason]!r}" for reason, count in counts.items())
 
     def rate(self, step: int) -> float:
         config = self.config
@@ -50,21 +54,24 @@ class Plan:
     def batches(self, first_step: int) -> Iterator[tuple[int, np.ndarray]]:
         """Each remaining step's number and windows."""
         for epoch in range(first_step // self.steps_per_epoch, -(-self.total_steps // self.steps_per_epoch)):
-            random = np.random.default_rng([self.config.seed, epoch])
-            distractors = random.permutation(self._distractors)[: self._distractors_per_epoch]
-            chosen = np.concatenate([self.windows, distractors])
-            if epoch < self.config.cropped_epochs:
-                chosen = cropped(chosen, self.config.crop_tokens, random)
-            batches = shuffled_batches(chosen, self.config.batch_size, random)
-            for step, windows in enumerate(batches, epoch * self.steps_per_epoch):
+            for step, windows in enumerate(self.epoch(epoch), epoch * self.steps_per_epoch):
                 if first_step <= step < self.total_steps:
                     yield step, windows
+
+    def epoch(self, number: int) -> list[np.ndarray]:
+        """The windows of each of an epoch's batches."""
+        random = np.random.default_rng([self.config.seed, number])
+        distractors = random.permutation(self._distractors)[: self._distractors_per_epoch]
+        chosen = np.concatenate([self.windows, distractors])
+        if number < self.config.cropped_epochs:
+            chosen = cropped(chosen, self.config.crop_tokens, random)
+        return shuffled_batches(chosen, self.config.batch_size, random)
 
     def _wrong_passages(self) -> np.ndarray:
         """Each training question with another passage of its article, where that one lacks the answer's text."""
         examples, random = self._dataset.examples, np.random.default_rng(self.config.seed)
         by_article = defaultdict(list)
-        for index in self.windows["example"].tolist():
+        for index in self.windows["example"][self.windows["start"] >= 0].tolist():
             by_article[examples[index].article].append(index)
         pairs = [
             (asked, other)
@@ -77,33 +84,3 @@ class Plan:
         windows = self._first_windows[asked]
         windows[["first", "length"]] = self._first_windows[other][["first", "length"]]
         return windows
-
-
-class Sharder(NamedTuple):
-    """Deals a batch out to passes and replicas, weighted so that their gradients add up to the batch's."""
-
-    config: Config
-    batcher: Batcher
-    padding: Padding
-    replicas: int
-    local_replicas: range
-    passes: int
-
-    def __call__(self, number: int, windows: np.ndarray) -> Step:
-        passes = self.passes
-        if not self.config.batch_norm:  # whose statistics would change with the passes
-            passes = max(passes, -(-len(windows) * int(windows["length"].max()) // _MAX_PASS_TOKENS))
-        ordered = np.sort(windows, order=["length", "example"])
-        parts = np.array_split(ordered, min(passes, len(windows)))
-        shards = [
-            [self._shard(part, replica, len(windows), (number, index)) for replica in self.local_replicas]
-            for index, part in enumerate(parts)
-        ]
-        return Step(number, len(windows), shards)
-
-    def _shard(self, part: np.ndarray, replica: int, batch_size: int, place: tuple[int, int]) -> Batch:
-        own = part[replica :: self.replicas]
-        shard = self.batcher(own if len(own) else part[:1], self.padding)
-        shard["weight"] *= bool(len(own)) / batch_size
-        seed = np.random.SeedSequence([self.config.seed, *place, replica]).generate_state(2) >> 2
-        return shard | {"seed": seed.astype(np.int32)}

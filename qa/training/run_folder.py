@@ -6,22 +6,35 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import msgspec
 import numpy as np
 
 from qa.answering.decoding import Calibration
-from qa.config import changed
+from qa.answering.graphs import FLOAT32_GRAPH, GRAPH
+from qa.config import Config, changed
+from qa.history import DEV_PREDICTION, METRICS, best_record
+from qa.migration import upgrade_checkpoint
 from qa.preprocess.arrays import read_arrays, write_arrays
 from qa.preprocess.errors import DamagedFileError, InputError
 from qa.preprocess.files import PARTIAL_SUFFIX, replacing, write_bytes
 from qa.preprocess.vectors import Vectors
-from qa.storage import CONFIG, MODEL, VECTORS, Description, read_description, write_description
+from qa.storage import (
+    CONFIG,
+    FORMAT_VERSION,
+    MODEL,
+    VECTORS,
+    Description,
+    read_description,
+    read_weights,
+    write_description,
+    write_weights,
+)
 
-CHECKPOINT, METRICS, LEFT_OUT, EVENTS = "checkpoint.safetensors", "metrics.jsonl", "left-out.jsonl", "tensorboard"
-DEV_PREDICTION = "dev-prediction.json"
+CHECKPOINT, LEFT_OUT, EVENTS = "checkpoint.safetensors", "left-out.jsonl", "tensorboard"
+_BEST = "best."
 
 
 class Progress(msgspec.Struct):
@@ -34,13 +47,42 @@ class Progress(msgspec.Struct):
     examples: int = 0
     training_seconds: float = 0.0
 
-    def best(self) -> dict[str, Any]:
-        return max(reversed(self.history), key=lambda record: record["validation_f1"])
+    def count(self, examples: int, loss: float, seconds: float) -> None:
+        """Count one step."""
+        self.step += 1
+        self.examples += examples
+        self.loss_sum += loss * examples
+        self.training_seconds += seconds
+
+    def loss_and_speed(self) -> tuple[float, float]:
+        return self.loss_sum / self.examples, self.examples / self.training_seconds
+
+    def close_record(self, record: dict[str, Any]) -> None:
+        self.history.append(record)
+        self.loss_sum, self.examples, self.training_seconds = 0.0, 0, 0.0
+
+
+class Best(NamedTuple):
+    """The model with the best validation score so far."""
+
+    weights: dict[str, np.ndarray]
+    calibration: Calibration
+    step: int
+
+
+class Checkpoint(NamedTuple):
+    state: dict[str, np.ndarray]
+    progress: Progress
+    best: Best | None
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def settings(self) -> Config | None:
+        """Those of the run that was started here, if one was."""
+        return read_description(self.path).settings if (self.path / CONFIG).exists() else None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -63,7 +105,7 @@ class RunFolder:
             if (self.path / MODEL).exists() and not (self.path / CHECKPOINT).exists():
                 raise InputError(f"{self.path}: holds a model but no checkpoint. Use a new run_dir, with init_from.")
         else:
-            for name in (MODEL, VECTORS, CHECKPOINT, METRICS, LEFT_OUT, EVENTS, DEV_PREDICTION):
+            for name in (MODEL, GRAPH, FLOAT32_GRAPH, VECTORS, CHECKPOINT, METRICS, LEFT_OUT, EVENTS, DEV_PREDICTION):
                 if (self.path / name).exists():
                     raise InputError(f"{self.path}: holds {name} but no {CONFIG}. Use a new run_dir.")
         for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
@@ -72,33 +114,39 @@ class RunFolder:
         self._link(vectors)
         self._write_lines(LEFT_OUT, [{"id": key, "reason": reason} for key, reason in left_out.items()])
 
-    def read_checkpoint(self) -> tuple[dict[str, np.ndarray], Progress] | None:
+    def read_checkpoint(self) -> Checkpoint | None:
         if not (self.path / CHECKPOINT).exists():
             return None
-        arrays, notes, _ = read_arrays(self.path / CHECKPOINT)
-        return arrays, msgspec.convert(notes, Progress)
+        stored = read_arrays(self.path / CHECKPOINT)
+        arrays, progress = upgrade_checkpoint(stored, self._config()), msgspec.convert(stored.notes, Progress)
+        weights = {name.removeprefix(_BEST): arrays.pop(name) for name in list(arrays) if name.startswith(_BEST)}
+        if not weights:
+            return Checkpoint(arrays, progress, self._read_model() if progress.history else None)
+        best = Best(weights, Calibration(**stored.notes["calibration"]), best_record(progress.history)["step"])
+        return Checkpoint(arrays, progress, best)
 
-    def write_checkpoint(self, state: Mapping[str, np.ndarray], progress: Progress) -> None:
-        write_arrays(self.path / CHECKPOINT, state, msgspec.to_builtins(progress))
+    def write_checkpoint(self, state: Mapping[str, np.ndarray], progress: Progress, best: Best | None) -> None:
+        arrays, notes = dict(state), msgspec.to_builtins(progress) | {"format_version": FORMAT_VERSION}
+        if best:
+            arrays |= {_BEST + name: array for name, array in best.weights.items()}
+            notes["calibration"] = best.calibration._asdict()
+        write_arrays(self.path / CHECKPOINT, arrays, notes)
 
-    def write_model(self, weights: Mapping[str, np.ndarray], calibration: Calibration, step: int) -> None:
-        write_arrays(self.path / MODEL, weights, {"calibration": calibration._asdict(), "step": step})
-
-    def write_logs(self, history: list[dict[str, Any]]) -> None:
-        """Write both logs whole from the history, so that resuming never repeats or loses a record."""
-        from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.summary.writer.record_writer import RecordWriter
-
+    def write_outputs(self, history: list[dict[str, Any]], best: Best | None) -> None:
+        """Bring the model and the metrics into line with the checkpoint. A model that is right is left alone."""
+        if best and not ((saved := self._read_model()) and saved.step == best.step):
+            write_weights(self.path, *best)
         self._write_lines(METRICS, history)
-        # TensorBoard follows a growing file by offset, and earlier records are always written the same.
-        with replacing(self.path / EVENTS / "events.out.tfevents.0") as partial, open(partial, "wb") as file:
-            writer = RecordWriter(file)
-            writer.write(Event(file_version="brain.Event:2").SerializeToString())
-            for record in history:
-                event = Event(step=record["step"], wall_time=record["seconds"])
-                for tag, value in record.items():
-                    event.summary.value.add(tag=tag, simple_value=value)
-                writer.write(event.SerializeToString())
+
+    def _read_model(self) -> Best | None:
+        try:
+            weights, notes, _ = read_weights(self.path, self._config())
+        except (FileNotFoundError, DamagedFileError):
+            return None
+        return Best(weights, Calibration(**notes["calibration"]), notes["step"])
+
+    def _config(self) -> Config:
+        return read_description(self.path).settings
 
     def _write_lines(self, name: str, records: list[dict[str, Any]]) -> None:
         write_bytes(self.path / name, "".join(json.dumps(record) + "\n" for record in records).encode())
@@ -128,6 +176,8 @@ class RunFolder:
             for name in names
             if name not in longer or old.cooldown
         ] + [f"{name} has changed" for name, value in wanted.inputs.items() if stored.inputs.get(name) != value]
+        if stored.subclass != wanted.subclass:
+            differences.append(f"model was {stored.subclass}, not {wanted.subclass}")
         if differences:
             why = " Its schedule depends on its length." if longer and old.cooldown else ""
             raise InputError(

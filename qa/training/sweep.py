@@ -16,10 +16,9 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 import qa
-from qa.config import Config
+from qa.config import Config, setting_type
 from qa.history import best_record, read_history
 from qa.preprocess.errors import InputError
-from qa.presets import preset
 from qa.training.interruption import Interrupted
 
 _MAX_TRIALS = 10_000
@@ -109,7 +108,7 @@ def run_trial(command: Sequence[str]) -> bool:
 
 
 def _range(name: str, values: str) -> tuple[float, float] | None:
-    if ".." not in values or not isinstance(getattr(preset("baseline"), name), int | float):
+    if ".." not in values or setting_type(name) not in (int, float):
         return None
     try:
         low, high = sorted(map(float, values.split("..")))
@@ -123,4 +122,4 @@ def _draw(name: str, values: str, chance: random.Random) -> str:
     if not bounds:
         return chance.choice(values.split(","))
     value = math.exp(chance.uniform(*map(math.log, bounds))) if bounds[0] > 0 else chance.uniform(*bounds)
-    return str(round(value)) if isinstance(getattr(preset("baseline"), name), int) else f"{value:.3g}"
+    return str(round(value)) if setting_type(name) is int else f"{value:.3g}"

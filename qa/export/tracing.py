@@ -1,0 +1,82 @@
+"""A Keras model, traced by TensorFlow and converted to ONNX by tf2onnx."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import onnx
+import tensorflow as tf
+from tf2onnx import optimizer, tf_loader
+from tf2onnx.handler import tf_op
+from tf2onnx.tfonnx import process_tf_graph
+
+from qa.answering.onnx_engine import OnnxEngine
+from qa.backend import signature
+from qa.config import Runtime
+from qa.kernels.recurrence import LSTM_MARKER
+from qa.models.building import restore_model
+from qa.models.span_model import SpanModel
+from qa.preprocess.batching import Batch, Batcher, Padding
+from qa.preprocess.errors import InputError
+from qa.preprocess.tokens import tokenize_pairs
+from qa.preprocess.windows import covering_windows
+from qa.storage import StoredModel
+
+_OPSET = 18
+# Not its ReshapeOptimizer, which gets some shapes wrong when they depend on the batch.
+_OPTIMIZERS = {
+    "transposes": optimizer.TransposeOptimizer,
+    "constants": optimizer.ConstFoldOptimizer,
+    "loops": optimizer.LoopOptimizer,
+    "duplicates": optimizer.MergeDuplicatedNodesOptimizer,
+    "identities": optimizer.IdentityOptimizer,
+    "pairs": optimizer.BackToBackOptimizer,
+}
+_CHECKED_PAIRS = [("Who rang?", "Ada rang the bell at noon."), ("When was it rung?", "At noon."), ("Where?", "In town")]
+
+
+def traced_graph(stored: StoredModel, subclass: type | None) -> onnx.ModelProto:
+    """A float32 graph from a batch's arrays, by their names, to `logits`. It is checked against the model."""
+    config, (corpus, passage_of) = stored.config, tokenize_pairs(_CHECKED_PAIRS)
+    windows = covering_windows(corpus, passage_of, config.max_context, config.max_question)
+    batch = Batcher(corpus, stored.vectors, config)(windows, Padding(context=3))
+    del batch["weight"]
+    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
+    with tf.device("CPU"):  # on a GPU, stock recurrent layers would be traced as cuDNN's operators
+        model = restore_model(stored, Runtime(precision="float32", lstm_kernel="keras"), subclass)
+        expected = model(batch)
+        try:
+            graph = _converted(model, batch)
+            found = OnnxEngine(graph.SerializeToString()).logits(batch)
+        except Exception as error:  # a subclass may use anything, and the converter fails in many ways
+            raise InputError(f"The model cannot be converted to ONNX: {str(error).splitlines()[0]}") from error
+    if found.shape != expected.shape or not np.allclose(found, expected, rtol=1e-3, atol=1e-3):
+        raise InputError("The model cannot be converted to ONNX: the converted graph gives other logits")
+    return graph
+
+
+def _converted(model: SpanModel, batch: Batch) -> onnx.ModelProto:
+    model.use_kernels("onnx")
+    specs = [tf.TensorSpec(spec.shape, spec.dtype, name) for name, spec in signature(batch).items()]
+    function = tf.function(lambda *arrays: model(dict(zip(batch, arrays, strict=True))), autograph=False)
+    traced = function.get_concrete_function(*specs)
+    inputs, outputs = [tensor.name for tensor in traced.inputs[: len(batch)]], [traced.outputs[0].name]
+    frozen = tf_loader.from_function(traced, inputs, outputs)
+    names = dict(zip([*inputs, *outputs], [*batch, "logits"], strict=True))
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(frozen, name="")
+        converted = process_tf_graph(
+            graph, opset=_OPSET, input_names=inputs, output_names=outputs, tensors_to_rename=names
+        )
+    return optimizer.optimize_graph(converted, False, _OPTIMIZERS).make_model("bidaf")
+
+
+@tf_op(LSTM_MARKER)
+class _Lstm:
+    @classmethod
+    def version_7(cls, graph: Any, node: Any, **_: Any) -> None:
+        if node.get_attr_str("token") == "lstm":
+            node.type = "LSTM"
+            node.attr.clear()
+            node.set_attr("direction", "bidirectional")
+            node.set_attr("hidden_size", graph.get_shape(node.input[2])[2])
