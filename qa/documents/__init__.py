@@ -1,0 +1,1 @@
+"""From files to searchable passages. Nothing here knows of models."""
