@@ -48,8 +48,8 @@ class Documents:
         if isinstance(sources, Mapping):
             self._held = {name: _checked(name, text) for name, text in sources.items()}
         else:
-            for name in map(os.fspath, [sources] if isinstance(sources, str | os.PathLike) else sources):
-                self._add_path(name)
+            for path in [sources] if isinstance(sources, str | os.PathLike) else sources:
+                self._add_path(os.fspath(path))
         self._path = index_file(self._roots, cache_dir) if self._roots and not self._held else None
         self._opened: Index | None = None
         if self._held:

@@ -1,7 +1,7 @@
 """Measures of how well a passage's words match a question's."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,11 +19,12 @@ class Evidence(NamedTuple):
 
     bm25: float
     passage: float  # in the passage or its headings
-    sentence: float  # in its best sentence
+    sentence: float  # in its best sentence, by their first letters
     phrases: float  # side by side, as in the question
-    prefixes: float  # by their first letters, which survive most misspellings and derivations
+    prefixes: float  # anywhere by their first letters, which survive most misspellings and derivations
     headings: float  # in its headings or its file's name
     neighbours: float  # in it or the passages on either side
+    missing_names: float  # capitalised or numbers, and in neither it nor its headings
     length: float  # the logarithm of its length
 
 
@@ -35,11 +36,14 @@ def indexed_form(text: str) -> str:
 class Query:
     """A question's terms, weighted by their rarity in a collection."""
 
-    def __init__(self, words: Sequence[str], counts: Mapping[str, int], passages: int) -> None:
+    def __init__(self, question: str, counts: Mapping[str, int], passages: int) -> None:
+        words = terms(question)
         rarity = {f" {word} ": math.log((passages + _UNSEEN_PASSAGES) / (counts.get(word, 0) + 1)) for word in words}
         self.total_rarity = sum(rarity.values())
         self._shares = {term: value / self.total_rarity for term, value in rarity.items()}
         self._prefixes = [(term[: 1 + _PREFIX], share) for term, share in self._shares.items()]
+        names = terms(" ".join(word for word in question.split()[1:] if not word.islower()))
+        self._names = [(term, share) for term, share in self._shares.items() if term.strip() in names]
         self._phrases = [
             (f" {first} {second} ", (self._shares[f" {first} "] + self._shares[f" {second} "]) / 2)
             for first, second in dict.fromkeys(pairwise(words))
@@ -57,11 +61,12 @@ class Query:
         return Evidence(
             bm25=sum([share * count / (count + damping) for _, share, count in counts]),
             passage=sum([share for _, share in present]),
-            sentence=max([_share(present, sentence) for sentence in body.split(".")]),
+            sentence=max([_share(self._prefixes, sentence) for sentence in body.split(".")]),
             phrases=_share(self._phrases, whole),
             prefixes=_share(self._prefixes, whole),
             headings=_share(present, headings),
             neighbours=_share(self._shares.items(), whole + neighbours),
+            missing_names=sum([share for term, share in self._names if term not in whole]),
             length=math.log(1 + len(body) / _USUAL_CHARACTERS),
         )
 

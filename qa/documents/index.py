@@ -132,11 +132,10 @@ class Index:
 
     def search(self, question: str) -> tuple[Query, list[Hit]]:
         """Passages that may hold the answer, whose sources are their documents' keys."""
-        words = terms(question)
         with self._db:
             self._db.execute("BEGIN")  # one view of the tables, whatever another process writes
-            counts = self._counts(words)
-            query = Query(words, counts, len(self))
+            counts = self._counts(terms(question))
+            query = Query(question, counts, len(self))
             rows = [self._db.execute(_CANDIDATE, row).fetchone() for row in self._best_rows(counts)]
         return query, [
             Hit(os.fsdecode(key), unit, Passage(*json.loads(passage)), query.evidence(*indexed))

@@ -1,5 +1,6 @@
 """From blocks to passages of a length that suits both the index and a reader."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from math import ceil
@@ -10,6 +11,7 @@ from qa.documents.sentences import SENTENCE_BREAK
 
 SHORTEST, LONGEST = 400, 1500  # characters; a section that is shorter stays a passage of its own
 _LONGEST_HEADING = 200
+_SECTION_NUMBER = re.compile(r"\A(?:\d{1,2}\.)+\d{0,2} (?=[A-Z][a-z]|[A-Z] )")
 
 
 class Passage(NamedTuple):
@@ -28,28 +30,35 @@ def make_passages(blocks: Iterable[Block]) -> Iterator[Passage]:
     group: list[Block] = []
     length = 0
     for whole in blocks:
-        for block in _split(whole):
-            is_heading = block.level > 0 and len(whole.text) <= _LONGEST_HEADING
-            if group and _starts_passage(block, is_heading, group[-1], length):
+        for block in _split(whole if len(whole.text) <= _LONGEST_HEADING else whole._replace(level=0)):
+            if group and _starts_passage(block, group[-1], length):
                 yield _join(group, outline)
                 group, length = [], 0
-            if is_heading:
+            if block.level:
                 outline = [*(heading for heading in outline if heading.level < block.level), block]
+                block = _without_number(block)
             group.append(block)
             length += len(block.text) + 2
     if group:
         yield _join(group, outline)
 
 
-def _starts_passage(block: Block, is_heading: bool, previous: Block, length: int) -> bool:
+def _starts_passage(block: Block, previous: Block, length: int) -> bool:
     if length < SHORTEST:
-        return is_heading and not previous.level
+        return block.level > 0 and not previous.level
     # A list item or a command means little without the text that leads up to it.
     follows_on = previous.text.endswith(":") or len(block.text) < SHORTEST / 4
-    return is_heading or not follows_on or length + len(block.text) > LONGEST
+    return block.level > 0 or not follows_on or length + len(block.text) > LONGEST
+
+
+def _without_number(heading: Block) -> Block:
+    """A reader would give a section's number as the answer to "How many?"."""
+    return Block(_SECTION_NUMBER.sub("", heading.text), heading.marks[:1], heading.level)
 
 
 def _join(blocks: list[Block], outline: list[Block]) -> Passage:
+    # A heading that asks the user's own question finds the passage, but would draw the reader from the answer.
+    blocks = [block for block in blocks if not (block.level and block.text.endswith("?"))] or blocks
     marks, start = [], 0
     for block in blocks:
         marks += [(start + offset, place) for offset, place in block.marks]

@@ -12,7 +12,7 @@ _STOP_WORDS = frozenset(
     """a an the and or but if of to in on at by for with from as into about than that this these those there
     is are was were be been being am do does did has have had can could will would should
     i me my we our you your he him his she her it its they them their s t
-    what which who whom whose when where why how many much""".split()
+    what which who whom whose when where why how many much""".split()  # noqa: SIM905
 )
 
 

@@ -9,11 +9,10 @@ from qa.documents.blocks import CELL_SEPARATOR, Block, Extracted, Piece, make_bl
 from qa.preprocess.errors import InputError
 
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
-_BLOCKS = {
-    *_HEADINGS,
-    *"address article aside blockquote body caption center dd details div dl dt fieldset figcaption figure".split(),
-    *"footer form header hr legend li main ol p pre section summary table title tr ul".split(),
-}
+_BLOCKS = _HEADINGS.keys() | (
+    """address article aside blockquote body caption center dd details div dl dt fieldset figcaption figure
+    footer form header hr legend li main ol p pre section summary table title tr ul""".split()  # noqa: SIM905
+)
 _CELLS = {"td", "th"}
 _UNSHOWN = {"script", "style", "template", "noscript", "svg", "iframe", "select", "button", "nav", "annotation", "rt"}
 _NAVIGATION_CLASSES = {"toc", "navheader", "navfooter", "headerlink", "toctree-wrapper", "mw-editsection"}

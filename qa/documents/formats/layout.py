@@ -51,16 +51,20 @@ def page_blocks(pages: list[list[Line]]) -> Iterator[Block]:
 
 def _ends(paragraph: list[Line], following: Line, usual_step: float) -> bool:
     line = paragraph[-1]
-    drop, ends_sentence = line.baseline - following.baseline, bool(_SENTENCE_END.search(line.text))
+    drop = line.baseline - following.baseline
+    width = max(one.right - one.left for one in (*paragraph[-3:], following))
+    with_next_word = line.right - line.left + len(following.text.split()[0]) * 0.6 * following.size
+    ends_sentence, is_lower = bool(_SENTENCE_END.search(line.text)), following.text[0].islower()
     if BULLET.match(following.text) and (ends_sentence or BULLET.match(paragraph[0].text)):
         return True
-    if following.page == line.page and drop > _PARAGRAPH_GAP * usual_step:
-        return ends_sentence or not following.text[0].islower() or drop > 2 * usual_step
-    if following.text[0].islower():
+    if following.page != line.page or drop < -usual_step:
+        if ends_sentence and is_lower:  # a table has floated to the head of the page or column
+            return True
+    elif drop > _PARAGRAPH_GAP * usual_step:
+        return ends_sentence or not is_lower or drop > 2 * usual_step
+    elif drop < usual_step / 2:  # one printed line, which a superscript has split
         return False
-    width = max(one.right - one.left for one in (*paragraph[-3:], following))
-    next_word = len(following.text.split()[0]) * 0.6 * following.size
-    return line.right - line.left + next_word < (0.9 if ends_sentence else 0.6) * width
+    return with_next_word < (0.9 if ends_sentence and not is_lower else 0.6) * width
 
 
 def _without_margins(pages: list[list[Line]]) -> Iterator[Line]:

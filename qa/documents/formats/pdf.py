@@ -16,6 +16,7 @@ from qa.documents.limits import MAX_PDF_PAGES, check_size
 from qa.preprocess.errors import InputError
 
 _PDFIUM = threading.Lock()  # it is not thread-safe, even across documents
+_PAGES_WITH_A_COVER = 10  # in a document this long, a picture as the first page is no scan
 _LINE = re.compile(r"\S[^\r\n\ufffe]*\ufffe?")  # PDFium puts U+FFFE in place of a hyphen and a line end
 _PLAIN = str.maketrans({"\ufffe": "-", "ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 
@@ -30,9 +31,9 @@ def extract(content: bytes) -> Extracted:
         raise InputError("it is damaged, or not a PDF") from None
     if not any(pages):
         raise InputError("it holds no text, so it may be a scan. Run OCR on it first.")
-    warning = (
-        f"{len(scanned)} of {len(pages)} pages, from page {scanned[0]}, are pictures with no text" if scanned else ""
-    )
+    warning = ""
+    if scanned and (scanned != [1] or len(pages) < _PAGES_WITH_A_COVER):
+        warning = f"partly skipped: pages that are pictures with no text ({len(scanned)}, from page {scanned[0]})"
     return Extracted(page_blocks(pages), "page", warning)
 
 

@@ -10,6 +10,7 @@ BULLET = re.compile(r"\s*(?:[•◦▪‣●■\uf0b7]|(?:[-*+]|\d{1,2}[.)])\s)"
 
 _WORD = re.compile(r"\w+(?:-\w+)?")
 _BROKEN_WORD = re.compile(r"\b(\w+)([-\u2010\xad–—])\Z")
+_BROKEN_PATH = re.compile(r"[\"“”]/[\w./-]*/\Z")  # its quotation mark is still open
 _WHOLE_BROKEN_WORD = re.compile(r"\b\w+[-\u2010\xad][ \t\r]*\n\s*\w+")
 
 
@@ -36,6 +37,8 @@ class Unwrapper:
 
     def _ready_to_join(self, line: str, following: str) -> str:
         broken, rest = _BROKEN_WORD.search(line[-40:]), re.match(r"\w+", following)
+        if rest and _BROKEN_PATH.search(line[-100:]):
+            return line
         if not broken or not rest:
             return line + " "
         head, dash, tail = broken[1].lower(), broken[2], rest[0]
