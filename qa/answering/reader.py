@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
 from qa.answering.decoding import Answer, Calibration, Passage, SpanDecoder
+from qa.answering.pipeline import call_pipeline
 from qa.config import Config, Decoder, Runtime, changed
 from qa.preprocess.batching import Batch, Batcher, Padding, sorted_batches
 from qa.preprocess.errors import InputError
@@ -17,6 +18,10 @@ from qa.preprocess.vectors import Vectors
 from qa.preprocess.windows import covering_windows, stitch
 from qa.process import replica_count
 from qa.storage import read_model
+
+if TYPE_CHECKING:
+    from qa.answering.search import SourcedAnswer
+    from qa.documents.collection import Documents
 
 MAX_CHARACTERS = 20_000_000  # of a passage or a question: about three million words
 _CHUNK_CHARACTERS = 10_000_000
@@ -83,11 +88,22 @@ class Reader:
         return [answers[0] for answers in self.top_answers_many(pairs, 1)]
 
     def top_answers_many(
-        self, pairs: Iterable[tuple[str, str]], k: int = 5, progress: Progress = int
+        self, pairs: Iterable[tuple[str, str]], k: int = 5, progress: Progress = int, *, max_answer: int | None = None
     ) -> list[list[Answer]]:
         if k < 1:
             raise InputError(f"k must be at least 1, not {k}")
-        return [self.decoder.answers(passage, k) for passage in self.read(pairs, progress)]
+        decoder = self.decoder if max_answer is None else self.decoder._replace(max_answer=max_answer)
+        return [decoder.answers(passage, k) for passage in self.read(pairs, progress)]
+
+    def search(self, question: str, documents: "Documents", k: int = 5) -> list["SourcedAnswer"]:
+        """Up to k distinct answers from the documents, best first, each with its source."""
+        from qa.answering.search import search
+
+        return search(self, question, documents, k)
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        """Answer as transformers' question-answering pipeline did: `reader(question=..., context=...)`."""
+        return call_pipeline(self, *inputs, **options)
 
     def read(self, pairs: Iterable[tuple[str, str]], progress: Progress = int) -> Iterator[Passage]:
         """Each pair's passage with its logits. `progress` is called with counts of questions read."""
