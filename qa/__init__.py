@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from qa.answering.decoding import Answer
     from qa.answering.reader import Reader, load
     from qa.config import Config, Runtime
+    from qa.documents.collection import Documents
     from qa.preprocess.errors import InputError
     from qa.presets import fine_tuning, preset
     from qa.process import tune_process
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Answer",
     "Config",
+    "Documents",
     "InputError",
     "Reader",
     "Runtime",
@@ -28,6 +30,7 @@ __all__ = [
 _HOMES = {
     "Answer": "qa.answering.decoding",
     "Config": "qa.config",
+    "Documents": "qa.documents.collection",
     "InputError": "qa.preprocess.errors",
     "Reader": "qa.answering.reader",
     "Runtime": "qa.config",
