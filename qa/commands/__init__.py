@@ -18,7 +18,7 @@ COMMANDS = {
     "train": ("", "Train a model, or resume a run"),
     "predict": ("INPUT OUTPUT", "Answer every question in a dataset"),
     "evaluate": ("DATASET PREDICTIONS", "Score predictions as the SQuAD v1.1 leaderboard does"),
-    "ask": ("", "Answer one question about your own text"),
+    "ask": ("[PATH...]", "Answer questions from your own documents"),
     "presets": ("", "List the presets"),
     "stats": ("DATASET", "Describe a dataset"),
     "explain": ("", "Show how a model read one question"),
@@ -64,7 +64,8 @@ def _run(name: str, words: list[str]) -> int:
             print(absl_flags.text_wrap(f"--{flag:<19} {flags[flag].help}{default}", 110, " " * 22, ""))
         return 0
     _, *positional = flags([name, *words])
-    if len(positional) != len(expected.split()) and not (expected.endswith("...") and positional):
+    takes_any_number = expected.endswith("...]") or (expected.endswith("...") and positional)
+    if len(positional) != len(expected.split()) and not takes_any_number:
         raise absl_flags.Error(f"Expected {expected or 'only flags'}, but got: {' '.join(positional) or 'nothing'}")
     command.run(flags, *positional)
     return 0
