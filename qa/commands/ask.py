@@ -1,8 +1,14 @@
-"""Answer one question about a passage, and show the answer in its sentence."""
+"""Answer questions from files and folders, or from one passage, and show each answer in its sentence.
+
+A PATH is a folder, a file of plain text, Markdown, HTML, PDF or Word, or - for standard input.
+Without --question, questions are read from standard input, one a line.
+"""
 
 import json
-import re
+import os
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -10,58 +16,108 @@ from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from qa.commands import flags as shared
+from qa.commands.display import describe, describe_sourced, listing, printable
+from qa.commands.prompt import read_questions
+from qa.documents.extraction import needs_extraction
 from qa.preprocess.errors import InputError
 from qa.preprocess.files import read_text
 
 if TYPE_CHECKING:
     from qa.answering.decoding import Answer
 
-_SURROUNDINGS = 200  # the most characters shown on each side of an answer
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\s+(?=[^a-z\s])|\n\s*\n")
+Answering = Callable[[str], tuple[Sequence["Answer"], list[str]]]  # from a question to answers and their descriptions
 
 
 def define_question(flags: FlagValues) -> None:
-    absl_flags.DEFINE_string("question", None, "The question.", flags, required=True)
-    absl_flags.DEFINE_string("context", None, "The passage.", flags)
-    absl_flags.DEFINE_string("context_file", None, "A UTF-8 text file that holds the passage.", flags)
+    absl_flags.DEFINE_multi_string("question", None, "The question.", flags)
+    absl_flags.DEFINE_multi_string("context", None, "The passage.", flags)
+    absl_flags.DEFINE_multi_string("context_file", None, "A UTF-8 text file that holds the passage.", flags)
 
 
 def read_question(flags: FlagValues) -> tuple[str, str]:
-    if (flags.context is None) == (flags.context_file is None):
-        raise absl_flags.Error("Give either --context or --context_file.")
-    context = flags.context if flags.context_file is None else read_text(flags.context_file)
-    for role, text in ("question", flags.question), ("passage", context):
-        if not text.strip():
-            raise InputError(f"The {role} is empty")
-    return flags.question, context
+    """The question and the passage, for a command that takes one of each."""
+    if len(flags.question or []) != 1:
+        raise absl_flags.Error("Give one --question.")
+    return _filled("question", flags.question[0]), _read_passage(flags)
 
 
 def define(flags: FlagValues) -> None:
     define_question(flags)
+    flags["question"].help = "A question. It may be repeated."
+    flags["context"].help = "A passage to read, in place of any PATH."
+    flags["context_file"].help = "A UTF-8 text file that holds the passage. Several are searched, as PATHs are."
     absl_flags.DEFINE_integer("top_k", 1, "How many distinct answers to give.", 1, None, flags)
-    absl_flags.DEFINE_boolean("json", False, "Print a list of {text, start, end, score}.", flags)
+    absl_flags.DEFINE_boolean("json", False, "Print each question's answers as a JSON list, on one line.", flags)
+    absl_flags.DEFINE_string("cache_dir", None, "Where the index of the documents is kept.", flags)
     shared.define_reader(flags)
 
 
-def run(flags: FlagValues) -> None:
-    question, context = read_question(flags)
-    answers = shared.load_reader(flags).top_answers(question, context, flags.top_k)
-    if flags.json:
-        print(json.dumps([asdict(answer) for answer in answers]))
-    else:
-        print("\n".join(describe(answer, context, colour=sys.stdout.isatty()) for answer in answers))
+def run(flags: FlagValues, *paths: str) -> None:
+    files = flags.context_file or []
+    if not (paths or files or flags.context):
+        raise absl_flags.Error("Give the files or folders to search, or a passage with --context or --context_file.")
+    if "-" in (*paths, *files) and not flags.question:
+        raise absl_flags.Error("Standard input cannot hold both a document and the questions. Give --question.")
+    questions = [_filled("question", question) for question in flags.question or []]
+    searches = bool(paths) or len(files) > 1 or any(os.path.isdir(file) or needs_extraction(file) for file in files)
+    with _searching(flags, [*files, *paths]) if searches else _reading(flags) as answer:
+        for question in questions or read_questions():
+            answers, descriptions = answer(question)
+            if flags.json:
+                text = json.dumps([asdict(one) for one in answers])
+            else:
+                text = listing(descriptions, answers[0].found)
+                if len(questions) != 1:
+                    is_on_screen = not questions and sys.stdin.isatty() and sys.stdout.isatty()
+                    text = f"{text}\n" if is_on_screen else f"{printable(question)}\n{text}\n"
+            print(text, flush=True)  # a program may wait for this answer before it sends the next question
 
 
-def describe(answer: "Answer", context: str, colour: bool) -> str:
-    before = _SENTENCE_BREAK.split(context[max(0, answer.start - _SURROUNDINGS) : answer.start] + "X")[-1][:-1]
-    after = context[answer.end : answer.end + _SURROUNDINGS]
-    following = _SENTENCE_BREAK.search(answer.text + after, len(answer.text))
-    after = after[: following.start() - len(answer.text)] if following else after
-    opening, closing = ("\x1b[1;7m", "\x1b[0m") if colour else ("[", "]")
-    before, text, after = map(_printable, (before, answer.text, after))
-    return f"{text}  (score {answer.score:.2f})\n    {before.lstrip()}{opening}{text}{closing}{after.rstrip()}"
+@contextmanager
+def _reading(flags: FlagValues) -> Iterator[Answering]:
+    context = _read_passage(flags)
+    reader = shared.load_reader(flags)
+
+    def answer(question: str) -> tuple[Sequence["Answer"], list[str]]:
+        answers = reader.top_answers(question, context, flags.top_k)
+        return answers, [describe(one, context, sys.stdout.isatty()) for one in answers]
+
+    yield answer
 
 
-def _printable(text: str) -> str:
-    """One line, with no control character that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", re.sub(r"\s+", " ", text))
+@contextmanager
+def _searching(flags: FlagValues, paths: list[str]) -> Iterator[Answering]:
+    from qa.documents.collection import Documents
+
+    if flags.context:
+        raise absl_flags.Error("Give either --context or files to search, not both.")
+    reported: set[tuple[str, str]] = set()
+
+    def report_new_problems() -> None:
+        for name, problem in sorted(documents.problems.items() - reported):
+            print(printable(f"{name}: {problem}"), file=sys.stderr)
+        reported.update(documents.problems.items())
+
+    def answer(question: str) -> tuple[Sequence["Answer"], list[str]]:
+        answers = reader.search(question, documents, flags.top_k)
+        report_new_problems()
+        return answers, [describe_sourced(one, sys.stdout.isatty()) for one in answers]
+
+    with Documents(paths, cache_dir=flags.cache_dir) as documents:
+        report_new_problems()
+        if not len(documents):
+            raise InputError("No document with readable text was found.")
+        reader = shared.load_reader(flags)
+        yield answer
+
+
+def _read_passage(flags: FlagValues) -> str:
+    if len(flags.context or []) + len(flags.context_file or []) != 1:
+        raise absl_flags.Error("Give either one --context or one --context_file.")
+    return _filled("passage", flags.context[0] if flags.context else read_text(flags.context_file[0]))
+
+
+def _filled(role: str, text: str) -> str:
+    if not text.strip():
+        raise InputError(f"The {role} is empty")
+    return text
