@@ -61,15 +61,20 @@ def run(flags: FlagValues, *paths: str) -> None:
     questions = [_filled("question", question) for question in flags.question or []]
     searches = bool(paths) or len(files) > 1 or any(os.path.isdir(file) or needs_extraction(file) for file in files)
     with _searching(flags, [*files, *paths]) if searches else _reading(flags) as answer:
+        is_typed = not questions and sys.stdin.isatty()
         for question in questions or read_questions():
-            answers, descriptions = answer(question)
+            try:
+                answers, descriptions = answer(question)
+            except InputError as error:
+                if not is_typed:
+                    raise
+                print(error, file=sys.stderr)
+                continue
+            text = listing(descriptions, answers[0].found)
             if flags.json:
                 text = json.dumps([asdict(one) for one in answers])
-            else:
-                text = listing(descriptions, answers[0].found)
-                if len(questions) != 1:
-                    is_on_screen = not questions and sys.stdin.isatty() and sys.stdout.isatty()
-                    text = f"{text}\n" if is_on_screen else f"{printable(question)}\n{text}\n"
+            elif len(questions) != 1:
+                text = f"{text}\n" if is_typed and sys.stdout.isatty() else f"{printable(question)}\n{text}\n"
             print(text, flush=True)  # a program may wait for this answer before it sends the next question
 
 

@@ -65,8 +65,8 @@ def extract(kind: str, content: bytes) -> Extracted:
 
         from qa.documents.formats import html
 
-        declared_encoding, _ = html_to_unicode(None, content, default_encoding="utf-8")
-        return html.extract(_decode(content, declared_encoding))
+        encoding, _ = html_to_unicode(None, content)  # its own text would hide wrong bytes
+        return html.extract(_decode(content, encoding))
     if kind == "Markdown":
         from qa.documents.formats import markdown
 
@@ -81,8 +81,8 @@ def _kind(name: str, opening: bytes) -> str:
         return "PDF"
     if suffix(name) in _KINDS:
         return _KINDS[suffix(name)]
-    if b"\0" in opening:
-        raise BinaryFileError("it is a binary file, or text that is not UTF-8")
+    if not opening or b"\0" in opening:
+        raise BinaryFileError("it is empty, binary, or text that is not UTF-8")
     return "HTML" if _HTML_OPENING.match(opening) else "plain text"
 
 

@@ -97,14 +97,13 @@ class Index:
         self._db.execute("SAVEPOINT document")
         try:
             self.remove(key)
-            self._added = True
             row = (os.fsencode(key), *record)
             document = self._db.execute("INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
             rows = (
                 (document, indexed_form("\n\n".join([title, *one.headings])), indexed_form(one.text), json.dumps(one))
                 for one in passages
             )
-            self._db.executemany("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)", rows)
+            self._added |= self._db.executemany("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)", rows).rowcount > 0
             self._db.execute(
                 "INSERT INTO search (rowid, heading_terms, body_terms) "
                 "SELECT id, heading_terms, body_terms FROM passages WHERE document = ?",
@@ -121,13 +120,12 @@ class Index:
 
     def remove(self, key: str) -> None:
         for document in self._db.execute("SELECT id FROM documents WHERE key = ?", (os.fsencode(key),)).fetchall():
-            self._removed = True
             self._db.execute(
                 "INSERT INTO search (search, rowid, heading_terms, body_terms) "
                 "SELECT 'delete', id, heading_terms, body_terms FROM passages WHERE document = ?",
                 document,
             )
-            self._db.execute("DELETE FROM passages WHERE document = ?", document)
+            self._removed |= self._db.execute("DELETE FROM passages WHERE document = ?", document).rowcount > 0
             self._db.execute("DELETE FROM documents WHERE id = ?", document)
 
     def search(self, question: str) -> tuple[Query, list[Hit]]:

@@ -1,8 +1,8 @@
-"""How large a document may be. The limits keep the memory for reading one under 1 GB."""
+"""How large a document may be. The more memory a format takes to parse, the lower its limit."""
 
 from qa.preprocess.errors import InputError
 
-MAX_MEBIBYTES = {"plain text": 32, "Markdown": 4, "HTML": 16, "PDF": 256, "Word": 128, "Word's XML": 32}
+MAX_MEBIBYTES = {"plain text": 32, "Markdown": 2, "HTML": 16, "PDF": 256, "Word": 128, "Word's XML": 32}
 MAX_PDF_PAGES = 10_000
 
 

@@ -8,10 +8,10 @@ from lxml import etree
 from qa.documents.blocks import CELL_SEPARATOR, Block, Extracted, Piece, make_block
 from qa.preprocess.errors import InputError
 
-_HEADINGS = {f"h{level}": level for level in range(1, 7)}
+_HEADINGS = {f"h{level}": level for level in range(1, 7)} | {"title": 1}
 _BLOCKS = _HEADINGS.keys() | (
     """address article aside blockquote body caption center dd details div dl dt fieldset figcaption figure
-    footer form header hr legend li main ol p pre section summary table title tr ul""".split()  # noqa: SIM905
+    footer form header hr legend li main ol p pre section summary table tr ul""".split()  # noqa: SIM905
 )
 _CELLS = {"td", "th"}
 _UNSHOWN = {"script", "style", "template", "noscript", "svg", "iframe", "select", "button", "nav", "annotation", "rt"}

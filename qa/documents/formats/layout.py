@@ -3,17 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise, zip_longest
 from statistics import mode
 from typing import NamedTuple
 
-from qa.documents.blocks import Block, Piece
+from qa.documents.blocks import Block, Piece, make_block
 from qa.documents.formats.wrapping import BULLET, Unwrapper
 
 _CONTENTS_ENTRY = re.compile(r"(?:\. ?){5}\s*[\divx]+\Z")
 _SENTENCE_END = re.compile(r"[.!?:][\"'”’)\]]*\Z")
+_NUMBER = re.compile(r"\b\d{1,5}\b")
 _HEADING_SCALE = 1.15
-_PARAGRAPH_GAP = 1.2  # in usual steps from one line to the next
+_PARAGRAPH_GAP, _MARGIN_GAP = 1.2, 1.5  # in usual steps from one line to the next
 
 
 class Line(NamedTuple):
@@ -26,9 +27,7 @@ class Line(NamedTuple):
 
 
 def page_blocks(pages: list[list[Line]]) -> Iterator[Block]:
-    lines = [line for line in _without_margins(pages) if not _CONTENTS_ENTRY.search(line.text[-30:])]
-    if not lines:
-        return
+    lines = list(chain.from_iterable(pages))
     sizes: Counter[float] = Counter()
     for line in lines:
         sizes[line.size] += len(line.text)
@@ -36,11 +35,17 @@ def page_blocks(pages: list[list[Line]]) -> Iterator[Block]:
     heading_sizes = sorted((size for size in sizes if size > _HEADING_SCALE * body_size), reverse=True)
     levels = {size: level for level, size in enumerate(heading_sizes, 1)}
     steps = [round(a.baseline - b.baseline) for a, b in pairwise(lines) if a.size == b.size == body_size]
-    usual_step = mode([step for step in steps if step > 0] or [1.2 * body_size])
+    usual_step = mode([step for step in steps if 0 < step < 3 * body_size] or [1.2 * body_size])
+
+    # Running heads would land in the middle of sentences. A letterhead may hold an answer, so they go first.
+    margins = [line for line in _margin_lines(pages, usual_step) if line.size not in levels]
+    yield from _distinct_wordings(margins)
+    left_out = set(margins)
+    lines = [line for line in lines if line not in left_out and not _CONTENTS_ENTRY.search(line.text[-30:])]
 
     unwrapper = Unwrapper("\n".join(line.text for line in lines))
     paragraph: list[Line] = []
-    for line, following in zip(lines, [*lines[1:], None], strict=True):
+    for line, following in zip_longest(lines, lines[1:]):
         paragraph.append(line)
         level = levels.get(line.size, 0)
         step = usual_step * line.size / body_size if level and body_size else usual_step
@@ -67,31 +72,29 @@ def _ends(paragraph: list[Line], following: Line, usual_step: float) -> bool:
     return with_next_word < (0.9 if ends_sentence and not is_lower else 0.6) * width
 
 
-def _without_margins(pages: list[list[Line]]) -> Iterator[Line]:
-    """All but the running heads and page numbers, which would land in the middle of sentences."""
-    edges = [_edge_lines(page) for page in pages]
-    repeats = Counter(pattern for edge in edges for pattern in set(map(_pattern, edge)))
+def _margin_lines(pages: list[list[Line]], usual_step: float) -> list[Line]:
+    """Lines that stand apart at a page's head or foot, at the same height on most pages."""
+    edges: list[Line] = []
+    edge_pages: Counter[int] = Counter()
+    for page in pages:
+        heights = sorted({round(line.baseline) for line in page})
+        if len(heights) > 1:
+            gaps = {heights[0]: heights[1] - heights[0], heights[-1]: heights[-1] - heights[-2]}
+            apart = [height for height, gap in gaps.items() if gap > _MARGIN_GAP * usual_step]
+            edges += [line for line in page if round(line.baseline) in apart]
+            edge_pages.update(apart)
+    return [line for line in edges if edge_pages[round(line.baseline)] > max(1, len(pages) / 2)]
+
+
+def _distinct_wordings(margins: list[Line]) -> Iterator[Block]:
+    """Each line that says something new besides its page's number."""
+    shifts = Counter(line.page - int(number) for line in margins for number in set(_NUMBER.findall(line.text)))
+    front_pages = max(
+        (shift for shift, count in shifts.items() if shift >= 0 and count > 1), key=shifts.__getitem__, default=0
+    )
     seen = set()
-    for page, edge in zip(pages, edges, strict=True):
-        for line in page:
-            if line not in edge or repeats[_pattern(line)] < min(3, max(2, len(pages))):
-                yield line
-                continue
-            # It may be a letterhead, or a form's field whose number differs, so each wording is kept once.
-            wording = re.sub(r"(?i)\A\d+\b|(?:page )?\b\d{1,4}(?: ?(?:/|of) ?\d+)?\Z", "", line.text)
-            if re.search(r"\w", wording) and wording not in seen:
-                seen.add(wording)
-                yield line
-
-
-def _edge_lines(page: list[Line]) -> list[Line]:
-    """The highest and the lowest line, where a gap sets them apart from the rest."""
-    heights = sorted({round(line.baseline) for line in page})
-    if len(heights) < 2:
-        return []
-    gaps = {heights[0]: heights[1] - heights[0], heights[-1]: heights[-1] - heights[-2]}
-    return [line for line in page if gaps.get(round(line.baseline), 0) > 1.6 * line.size]
-
-
-def _pattern(line: Line) -> tuple[str, int]:
-    return re.sub(r"\d+", "0", line.text), round(line.baseline)
+    for line in margins:
+        wording = re.sub(rf"\b{line.page - front_pages}\b", "", line.text, count=1).strip()
+        if re.search(r"\w", wording) and wording not in seen:
+            seen.add(wording)
+            yield make_block([Piece(line.text, line.page)])

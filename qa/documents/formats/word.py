@@ -3,12 +3,10 @@
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from itertools import groupby
 
 import docx
-from docx.opc.exceptions import OpcError
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsmap, qn
 from lxml import etree
@@ -42,7 +40,7 @@ def extract(content: bytes) -> Extracted:
         styles = {style.style_id: (style.name or "").lower() for style in document.styles}
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, OpcError, etree.LxmlError, KeyError, ValueError):
+    except Exception:  # zipfile, zlib, lxml and python-docx raise a dozen kinds between them
         raise InputError("it is damaged, or not a Word document") from None
     return Extracted(_blocks([document.element, *notes], styles), "paragraph")
 

@@ -10,7 +10,7 @@ BULLET = re.compile(r"\s*(?:[•◦▪‣●■\uf0b7]|(?:[-*+]|\d{1,2}[.)])\s)"
 
 _WORD = re.compile(r"\w+(?:-\w+)?")
 _BROKEN_WORD = re.compile(r"\b(\w+)([-\u2010\xad–—])\Z")
-_BROKEN_PATH = re.compile(r"[\"“”]/[\w./-]*/\Z")  # its quotation mark is still open
+_BROKEN_PATH = re.compile(r"[\"“”]/[\w./-]*/\Z|https?://\S+\.\Z")  # a path in open quotes, or an address
 _WHOLE_BROKEN_WORD = re.compile(r"\b\w+[-\u2010\xad][ \t\r]*\n\s*\w+")
 
 
@@ -28,7 +28,7 @@ class Unwrapper:
     def hyphenates(self) -> bool:
         """Whether words are broken to fill lines, as TeX does, or only at their own hyphens, as Word does."""
         halves = [re.split(r"\W+", broken.lower()) for broken in _WHOLE_BROKEN_WORD.findall(self.document)]
-        return sum("".join(pair) in self.spellings for pair in halves) > len(halves) / 5
+        return sum("".join(pair) in self.spellings for pair in halves) > max(2, len(halves) / 5)
 
     def block(self, lines: Sequence[Piece], level: int = 0) -> Block:
         texts = [line.text.strip() for line in lines]
@@ -37,7 +37,7 @@ class Unwrapper:
 
     def _ready_to_join(self, line: str, following: str) -> str:
         broken, rest = _BROKEN_WORD.search(line[-40:]), re.match(r"\w+", following)
-        if rest and _BROKEN_PATH.search(line[-100:]):
+        if rest and rest[0].islower() and _BROKEN_PATH.search(line[-100:]):
             return line
         if not broken or not rest:
             return line + " "
