@@ -86,6 +86,10 @@ Pilot: Tom Arkle of the old south quay
     assert locate("a.txt", text, "here has") == (6, ["Harbour notes"])
 
 
+def test_a_long_rule_that_ends_in_words_is_text():
+    assert paragraphs("a.txt", "-" * 70 + " cut here") == ["-" * 70 + " cut here"]
+
+
 def test_html_gives_what_a_browser_shows():
     page = """<title>Lume</title><style>p { color: red }</style>
 <nav><a href="/">Home</a></nav><!-- a

@@ -94,7 +94,7 @@ def _distinct_wordings(margins: list[Line]) -> Iterator[Block]:
     )
     seen = set()
     for line in margins:
-        wording = re.sub(rf"\b{line.page - front_pages}\b", "", line.text, count=1).strip()
+        wording = re.sub(rf"\b(?:{line.page - front_pages}|[ivx]+)\b", "", line.text, count=1).strip()
         if re.search(r"\w", wording) and wording not in seen:
             seen.add(wording)
             yield make_block([Piece(line.text, line.page)])

@@ -11,7 +11,7 @@ from qa.documents.formats.wrapping import BULLET, Unwrapper
 _WRAPPED_WIDTHS = range(30, 161)
 _LINES_IN_A_WIDTH = 50
 _LONGEST_PARAGRAPH = 1000  # lines; it bounds the memory for a log or a word list
-_RULE = re.compile(r"\s*([-=~^*_#+|])(?:\1|[-+| ]){2,}\s*")
+_RULE = re.compile(r"[-=~^*_#+| ]{3,}")
 _NUMBERED_HEADING = re.compile(r"((?:\d+\.)+\d+)\.?\s+[A-Z].{0,80}(?<![.,;:])")
 _FIELD = re.compile(r"\s*(?:[A-Z][\w ]{0,24}:\s|\|)")  # "Phone: 555", or a table's row
 
@@ -32,7 +32,7 @@ def _run_blocks(lines: Iterator[Piece], unwrapper: Unwrapper) -> Iterator[Block]
     """The blocks between two blank lines."""
     paragraph: list[Piece] = []
     for line in lines:
-        is_rule = _RULE.fullmatch(line.text[:200])
+        is_rule = _RULE.fullmatch(line.text.lstrip())
         if paragraph and (is_rule or len(paragraph) == _LONGEST_PARAGRAPH or not _continues(paragraph, line.text)):
             yield unwrapper.block(paragraph, _heading_level(paragraph, line.text if is_rule else ""))
             paragraph = []
