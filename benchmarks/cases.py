@@ -243,8 +243,8 @@ def scoring(bench: Bench) -> None:
 def startup(bench: Bench) -> None:
     files = bench.files
     first_step = (
-        "import os, qa; qa.tune_process(); from qa.training.tensorflow_step import TensorFlowStepper as S; apply = S.apply; "
-        "S.apply = lambda *a: (apply(*a), os._exit(0)); exec(open('train.py').read())"
+        "import os, qa; qa.tune_process(); from qa.training.tensorflow_step import TensorFlowStepper as S; "
+        "apply = S.apply; S.apply = lambda *a: (apply(*a), os._exit(0)); exec(open('train.py').read())"
     )
     flags = (
         "--preset=filtered",

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from qa.answering.loading import load
     from qa.answering.reader import Reader
     from qa.config import Config, Runtime
+    from qa.documents.collection import Documents
     from qa.models.bidaf import BiDAF
     from qa.models.building import build_model
     from qa.models.residual import ResidualReader
@@ -22,6 +23,7 @@ __all__ = [
     "Answer",
     "BiDAF",
     "Config",
+    "Documents",
     "InputError",
     "Reader",
     "ResidualReader",
@@ -39,6 +41,7 @@ _HOMES = {
     "Answer": "qa.answering.decoding",
     "BiDAF": "qa.models.bidaf",
     "Config": "qa.config",
+    "Documents": "qa.documents.collection",
     "InputError": "qa.preprocess.errors",
     "Reader": "qa.answering.reader",
     "ResidualReader": "qa.models.residual",

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qa.answering.boundaries import Units, find_units
 from qa.answering.decoding import Answer, Passage, SpanDecoder
+from qa.answering.pipeline import call_pipeline
 from qa.answering.scorer import Progress, Scorer
 from qa.preprocess.errors import InputError
 from qa.preprocess.tokens import tokenize_pairs
+
+if TYPE_CHECKING:
+    from qa.answering.search import SourcedAnswer
+    from qa.documents.collection import Documents
 
 MAX_CHARACTERS = 20_000_000  # of a passage or a question: about three million words
 _CHUNK_CHARACTERS = 10_000_000
@@ -51,6 +56,16 @@ class Reader:
                 raise InputError(f"{name} must be at least 1, not {value}")
         decoder = self.decoder._replace(max_answer=max_answer or self.decoder.max_answer)
         return [decoder.answers(passage, k) for passage in self.read(pairs, progress)]
+
+    def search(self, question: str, documents: "Documents", k: int = 5) -> list["SourcedAnswer"]:
+        """Up to k distinct answers from the documents, best first, each with its source."""
+        from qa.answering.search import search
+
+        return search(self, question, documents, k)
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        """Answer as transformers' question-answering pipeline did: `reader(question=..., context=...)`."""
+        return call_pipeline(self, *inputs, **options)
 
     def read(self, pairs: Pairs, progress: Progress = int) -> Iterator[Passage]:
         """Each pair's passage with its logits. `progress` is called with counts of questions read."""

@@ -19,7 +19,7 @@ COMMANDS = {
     "train": ("", "Train a model, or resume a run"),
     "predict": ("INPUT OUTPUT", "Answer every question in a dataset"),
     "evaluate": ("DATASET PREDICTIONS", "Score predictions as the SQuAD leaderboard does"),
-    "ask": ("[PATH...]", "Answer questions about your own text"),
+    "ask": ("[PATH...]", "Answer questions from your own documents"),
     "presets": ("", "List the presets"),
     "stats": ("DATASET", "Describe a dataset"),
     "explain": ("", "Show how a model read one question"),
@@ -28,8 +28,7 @@ COMMANDS = {
     "bundle": ("", "Write a CodaLab submission"),
 }
 # A setting's last value wins, so that it can be overridden. For these, that would drop an input in silence.
-INPUT_FILE_FLAGS = ("context_file", "train_file", "validation_file", "dev_file", "init_from", "vectors")
-_INPUT_FLAGS = ("question", "context", *INPUT_FILE_FLAGS)
+INPUT_FILE_FLAGS = ("train_file", "validation_file", "dev_file", "init_from", "vectors")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -93,6 +92,6 @@ def _refuse_repeated_inputs(flags: absl_flags.FlagValues, words: list[str]) -> N
         if not word.startswith("-") or name not in flags or flags[name].boolean:
             continue
         value = value if equals else next(remaining, "")
-        single = name in _INPUT_FLAGS and not isinstance(flags[name], absl_flags.MultiFlag)
+        single = name in INPUT_FILE_FLAGS and not isinstance(flags[name], absl_flags.MultiFlag)
         if single and values.setdefault(name, value) != value:
             raise absl_flags.Error(f"--{name} is given twice, with different values, but it takes only one.")

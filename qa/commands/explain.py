@@ -17,7 +17,7 @@ def define(flags: FlagValues) -> None:
 
 def run(flags: FlagValues) -> None:
     question, context = read_question(flags)
-    check_analysis_output(flags.out, inputs=[flags.context_file] if flags.context_file else [])
+    check_analysis_output(flags.out, inputs=flags.context_file or [])
     tune_process(training=False)
     from qa.analysis.explanation import explanation_page
 
