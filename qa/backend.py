@@ -23,7 +23,7 @@ else:
     raise InputError(f"KERAS_BACKEND is {keras.backend.backend()}; set it to tensorflow or jax")
 
 # JAX compiles every shape. TensorFlow traces once, but oneDNN keeps a kernel for every shape.
-PADDING = Padding(rows=8, context=64, question=32, words=2048) if IS_JAX else Padding(words=32)
+PADDING = Padding(rows=8, context=64, question=32, words=2048) if IS_JAX else Padding(context=4, question=4, words=128)
 # For a few rows, building a kernel costs more than the padding that lets one be used again.
 SMALL_BATCH_PADDING = PADDING._replace(rows=1) if IS_JAX else Padding(context=16, question=8, words=32)
 

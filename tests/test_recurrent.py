@@ -50,7 +50,7 @@ def test_outputs_and_gradients_match_keras(lengths, steps, units, scale):
 def test_packed_product_fills_its_rows_and_no_others(width, dtype):
     random = np.random.default_rng(width)
     matrix, left = (random.normal(size=shape).astype(dtype) for shape in [(7, width), (20, 8)])
-    panels = pack(raw(matrix))
+    panels = pack(matrix.astype(np.float32), raw(matrix))
     for rows in range(1, 20):
         result = np.zeros((20, len(panels) * panels.shape[2]), np.float32)
         multiply(raw(left), rows, panels, result)

@@ -11,6 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 _ALIGNMENT = 64  # TensorFlow adopts arrays aligned like this, and copies others
@@ -64,3 +65,22 @@ def rounded(_: Any, value: Any, array: Any) -> Any:
         return builder.trunc(builder.lshr(nearest, _WORD(16)), ir.IntType(16))
 
     return array.dtype(numba.float32, array), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, indices: Any, elements: Any) -> Any:
+    """Ask for some elements from `array[indices]` on, which the processor cannot see coming. Any place is safe."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        typed = zip(cgutils.unpack_tuple(builder, arguments[1]), indices, strict=True)
+        place = [context.cast(builder, index, kind, numba.intp) for index, kind in typed]
+        view = context.make_array(array)(context, builder, arguments[0])
+        first = cgutils.get_item_pointer(context, builder, array, view, place)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _WORD, _WORD, _WORD])
+        fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        cache_line = cgutils.intp_t(512 // array.dtype.bitwidth)
+        with cgutils.for_range_slice(builder, cgutils.intp_t(0), arguments[2], cache_line) as (offset, _):
+            address = builder.bitcast(builder.gep(first, [offset]), cgutils.voidptr_t)
+            builder.call(fetch, [address, _WORD(0), _WORD(3), _WORD(1)])  # to read, into every cache, as data
+
+    return numba.void(array, indices, numba.intp), generate

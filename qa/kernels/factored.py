@@ -6,7 +6,7 @@ nothing else reads. Outside a forward pass nothing is noted, and every function 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from keras import ops
@@ -91,6 +91,14 @@ _Factors = _Lookup | _Filtered | _Flow
 def take_rows(table: Tensor, rows: Tensor) -> Tensor:
     """table[rows]"""
     return _noted(summed_rows(table, rows), _Lookup(table, rows))
+
+
+def batch_size(x: Tensor) -> Any:
+    """x.shape[0]. Asking x itself would keep it in the graph."""
+    match _factors(x):
+        case _Lookup(_, source) | _Filtered(_, source) | _Flow(source):
+            return ops.shape(source)[0]
+    return ops.shape(x)[0]
 
 
 def scale_tokens(x: Tensor, scales: Tensor) -> Tensor:

@@ -26,6 +26,8 @@ def summed_rows(table: Tensor, *rows: Tensor, scales: Tensor | None = None) -> T
             d_table, *d_scales = call_numpy(gather_kernel.backward, [upstream, table, rows, *scales], wanted)
             return d_table, None, *d_scales
 
+        if rows.shape[-1] == 1 and not scales:  # nothing to fuse
+            return take(table, ops.squeeze(rows, -1)), gradient
         return call_numpy(gather_kernel.forward, [table, rows, *scales], [((None, None, width), dtype)])[0], gradient
 
     return gather(table, ops.stack(rows, -1), *([] if scales is None else [scales]))

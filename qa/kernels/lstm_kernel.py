@@ -10,7 +10,7 @@ The tape for the backward pass is packed: step 0 of every row, then step 1 of th
 import numba
 import numpy as np
 
-from qa.kernels.compiling import empty, given, kernel, raw, read, rounded
+from qa.kernels.compiling import empty, given, kernel, prefetch, raw, read, rounded
 from qa.kernels.packed_product import MULTIPLIES_BFLOAT16, multiply, pack
 
 _ONE, _HALF, _SATURATION = np.float32(1), np.float32(0.5), np.float32(9)
@@ -44,10 +44,7 @@ def forward(
     units, size = kernels.shape[1], rows * steps if tape else _GROUP
     states = empty(inputs.dtype, rows, steps, 2 * units)
     gates, cells = empty(inputs.dtype, 2, size, 4 * units), empty(np.float32, 2, size, units)
-    for side in 0, 1:
-        panels, order = _packed(kernels[side], inputs.dtype), _longest_first(lengths)
-        record = raw(gates[side]), cells[side]
-        _forward(*map(given, (inputs, biases[side], lengths)), panels, order, side, tape, raw(states), *record)
+    _forward(*map(given, (inputs, kernels, biases, lengths)), _operand(inputs), tape, raw(states), raw(gates), cells)
     return (states, gates, cells) if tape else (states,)
 
 
@@ -57,23 +54,53 @@ def backward(
     """The gradients of the projected inputs and of the biases."""
     rows, steps, width = upstream.shape
     d_inputs, d_biases = empty(upstream.dtype, rows, steps, 4 * width), empty(np.float32, 2, 2 * width)
-    for side in 0, 1:
-        panels, order = _packed(kernels[side].T, upstream.dtype), _longest_first(lengths)
-        record = gates[side], cells[side]
-        _backward(*map(given, (upstream, lengths, *record)), panels, order, side, raw(d_inputs), d_biases[side])
+    _backward(*map(given, (upstream, kernels, lengths, gates, cells)), _operand(upstream), raw(d_inputs), d_biases)
     return d_inputs, d_biases
 
 
-def _packed(matrix: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    return pack(raw(matrix.astype(dtype if MULTIPLIES_BFLOAT16 else np.float32)))
-
-
-def _longest_first(lengths: np.ndarray) -> np.ndarray:
-    return np.argsort(-lengths, kind="stable")
+def _operand(array: np.ndarray) -> np.ndarray:
+    """An empty array of the type in which to multiply."""
+    return np.empty(0, np.uint16 if MULTIPLIES_BFLOAT16 and array.itemsize == 2 else np.float32)
 
 
 @kernel
 def _forward(
+    inputs: np.ndarray,
+    kernels: np.ndarray,
+    biases: np.ndarray,
+    lengths: np.ndarray,
+    operand: np.ndarray,
+    tape: bool,
+    states: np.ndarray,
+    gates: np.ndarray,
+    cells: np.ndarray,
+) -> None:
+    """Both directions in one call, since each return to Python has to wait for its lock."""
+    order = np.argsort(-lengths, kind="mergesort")
+    for side in range(2):
+        panels = pack(kernels[side], operand)
+        _forward_side(inputs, biases[side], lengths, panels, order, side, tape, states, gates[side], cells[side])
+
+
+@kernel
+def _backward(
+    upstream: np.ndarray,
+    kernels: np.ndarray,
+    lengths: np.ndarray,
+    gates: np.ndarray,
+    cells: np.ndarray,
+    operand: np.ndarray,
+    d_inputs: np.ndarray,
+    d_biases: np.ndarray,
+) -> None:
+    order = np.argsort(-lengths, kind="mergesort")
+    for side in range(2):
+        panels = pack(kernels[side].T, operand)
+        _backward_side(upstream, lengths, gates[side], cells[side], panels, order, side, d_inputs, d_biases[side])
+
+
+@kernel
+def _forward_side(
     inputs: np.ndarray,
     bias: np.ndarray,
     lengths: np.ndarray,
@@ -108,6 +135,8 @@ def _forward(
             for rank in range(running):
                 row, slot = order[group + rank], first + rank
                 position = lengths[row] - 1 - step if side else step
+                prefetch(projected, (row, position + 1 - 2 * side, side, 0), 4 * units)
+                prefetch(outputs, (row, position + 1 - 2 * side, side, 0), units)
                 for k in range(4 * units):
                     total = recurrent[rank, k] + read(projected[row, position, side, k]) + bias[k]
                     active[k] = slope[k] * _tanh(slope[k] * total) + (_ONE - slope[k])
@@ -125,7 +154,7 @@ def _forward(
 
 
 @kernel
-def _backward(
+def _backward_side(
     upstream: np.ndarray,
     lengths: np.ndarray,
     gates: np.ndarray,
@@ -160,6 +189,10 @@ def _backward(
             for rank in range(running):
                 row, slot = order[group + rank], first + rank
                 position = lengths[row] - 1 - step if side else step
+                prefetch(d_outputs, (row, position - 1 + 2 * side, side, 0), units)
+                prefetch(d_projected, (row, position - 1 + 2 * side, side, 0), 4 * units)
+                prefetch(gates, (slot - running_before, 0), 4 * units)
+                prefetch(cells, (slot - 2 * running_before, 0), units)
                 # The first step's cell starts at 0, so its forget gate has no gradient.
                 before, carried = (slot - running_before, _ONE) if step else (slot, np.float32(0))
                 for k in range(units):

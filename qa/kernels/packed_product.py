@@ -13,6 +13,8 @@ from llvmlite import ir
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
+from qa.kernels.compiling import rounded
+
 _FEATURES = numba.config.CPU_FEATURES if numba.config.CPU_FEATURES is not None else codegen.get_host_cpu_features()
 MULTIPLIES_BFLOAT16 = "+avx512bf16" in _FEATURES
 # A panel is two vector registers wide. A few rows of it make enough running sums to keep the multipliers busy.
@@ -20,12 +22,17 @@ _LANES = 16 if "+avx512f" in _FEATURES else 8
 _COLUMNS = 2 * _LANES
 
 
-def pack(matrix: np.ndarray) -> np.ndarray:
-    """[K, N] as contiguous panels of columns. Two rows of bfloat16 share each 32-bit word."""
-    together = 4 // matrix.itemsize
-    padded = np.pad(matrix, [(0, -len(matrix) % together), (0, -matrix.shape[1] % _COLUMNS)])
-    panels = padded.reshape(len(padded) // together, together, -1, _COLUMNS).transpose(2, 0, 3, 1)
-    return np.ascontiguousarray(panels)
+@numba.njit
+def pack(matrix: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """[K, N] float32 as contiguous panels of columns, of `like`'s type. Two rows of bfloat16 share each 32-bit word."""
+    (depth, width), together = matrix.shape, 4 // like.itemsize
+    panels = np.zeros((-(-width // _COLUMNS), -(-depth // together), _COLUMNS, together), like.dtype)
+    for panel in range(len(panels)):
+        for k in range(depth):
+            columns, packed = matrix[k, panel * _COLUMNS :], panels[panel, k // together, :, k % together]
+            for column in range(min(_COLUMNS, len(columns))):
+                packed[column] = rounded(columns[column], panels)
+    return panels
 
 
 @numba.njit

@@ -7,7 +7,7 @@ from keras import ops
 
 from qa.backend import Tensor, uniform
 from qa.forward_pass import current_pass
-from qa.kernels.factored import scale_features
+from qa.kernels.factored import batch_size, scale_features
 from qa.layers.base import Layer
 
 
@@ -24,7 +24,7 @@ class Dropout(Layer):
             return x
         if self.per_element:
             return x * self._mask(ops.shape(x), x.dtype)
-        return scale_features(x, self._mask((ops.shape(x)[0], *[1] * (len(x.shape) - 2), x.shape[-1]), x.dtype))
+        return scale_features(x, self._mask((batch_size(x), *[1] * (len(x.shape) - 2), x.shape[-1]), x.dtype))
 
     def _mask(self, shape: tuple[Any, ...], dtype: Any) -> Tensor:
         seeds = current_pass().seeds

@@ -8,6 +8,7 @@ from keras import ops
 
 from qa.backend import Shape, Tensor
 from qa.kernels.factored import take_rows
+from qa.kernels.gathering import summed_rows
 from qa.layers.base import Dense, Layer
 from qa.layers.masking import masked_softmax, similarities
 
@@ -16,7 +17,8 @@ class Sequences(Layer):
     """X and Q: each token's word vector."""
 
     def call(self, words: Tensor, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        return take_rows(words, inputs["context"]), take_rows(words, inputs["question"])
+        # The questions have fewer tokens than the batch has distinct words, so they would gain nothing from factors.
+        return take_rows(words, inputs["context"]), summed_rows(words, inputs["question"])
 
 
 class MatchedSequences(Sequences):
@@ -44,6 +46,6 @@ class Alignment(Layer):
 
     def call(self, words: Tensor, context: Tensor, question: Tensor) -> Tensor:
         keys = ops.relu(self.key(words)) * words.shape[-1] ** -0.05
-        scores = similarities(take_rows(keys, context), take_rows(keys, question))  # B, T, J
+        scores = similarities(summed_rows(keys, context), summed_rows(keys, question))  # B, T, J
         attention = masked_softmax(scores, ops.expand_dims(question > 0, 1))
-        return ops.matmul(attention, self.value(take_rows(words, question)))
+        return ops.matmul(attention, self.value(summed_rows(words, question)))

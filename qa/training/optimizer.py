@@ -13,7 +13,7 @@ from qa.models.weights import named_weights
 class Updater:
     def __init__(self, config: Config, model: keras.Model) -> None:
         self.config, self._weights, self._trained = config, named_weights(model), model.trainable_variables
-        self._optimizer = _optimizer(config)
+        self._optimizer = _optimizer(config, model.compute_dtype)
         self.state = self._build_optimizer()  # the optimiser's variables, under their weights' names
         self.averages = {
             name: keras.Variable(weight.numpy(), trainable=False, aggregation="only_first_replica")
@@ -59,7 +59,23 @@ class Updater:
         return state
 
 
-def _optimizer(config: Config) -> keras.Optimizer:
+class QuickMuon(keras.optimizers.Muon):
+    """Orthogonalises in the model's number type. The iteration is only approximate anyway, and takes most of the time."""
+
+    number_type = "float32"
+
+    def zeropower_via_newtonschulz5(self, x: Tensor, steps: int) -> Tensor:
+        a, b, c, tall = self.muon_a, self.muon_b, self.muon_c, x.shape[0] > x.shape[1]
+        x = ops.cast(x * ops.rsqrt(ops.sum(ops.square(x)) + 1e-14), self.number_type)
+        identity = ops.eye(min(x.shape), dtype=self.number_type)
+        for _ in range(steps):
+            gram = ops.transpose(x) @ x if tall else x @ ops.transpose(x)
+            factor = a * identity + gram @ (b * identity + c * gram)
+            x = x @ factor if tall else factor @ x
+        return ops.cast(x, "float32")
+
+
+def _optimizer(config: Config, number_type: str) -> keras.Optimizer:
     rate = config.learning_rate
     match config.optimizer:
         case "adam":
@@ -70,4 +86,6 @@ def _optimizer(config: Config) -> keras.Optimizer:
             # Tables of embeddings go to Adam. Keras's own rule would send it every weight inside an embedding layer.
             tables = {"exclude_embeddings": False, "exclude_layers": [r"embeddings[^/]*$"]}
             no_decay = {"weight_decay": None, "adam_weight_decay": None}
-            return keras.optimizers.Muon(rate, adam_beta_2=0.99, adam_lr_ratio=3, momentum=0.9, **tables, **no_decay)
+            muon = QuickMuon(rate, adam_beta_2=0.99, adam_lr_ratio=3, momentum=0.9, **tables, **no_decay)
+            muon.number_type = number_type
+            return muon
