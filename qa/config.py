@@ -150,15 +150,21 @@ def changed(settings: S, **changes: Any) -> S:
         raise InputError(f"Bad setting: {str(error).replace('`$.', '`')}") from None
 
 
+def ignored_settings(config: Config) -> dict[str, str]:
+    """The settings whose values, or some of them, make no difference to this model, and what each would need."""
+    rules = [
+        ("filter_widths", config.encoder != "conv" and len(config.filter_widths) > 1, "one width, or encoder=conv"),
+        ("filter_widths", config.encoder == "lstm", "an encoder with convolutions"),
+        ("batch_norm_decay", not config.batch_norm, "batch_norm"),
+        ("crop_tokens", not config.cropped_epochs, "cropped_epochs of 1 or more"),
+    ]
+    return {name: needs for name, ignored, needs in rules if ignored}
+
+
 def customised(config: Config, **changes: Any) -> Config:
     """`changed`, for what a user asks for: a change that would have no effect is refused."""
     result = changed(config, **changes)
-    for name, ignored, needs in [
-        ("filter_widths", result.encoder == "lstm", "an encoder with convolutions"),
-        ("filter_widths", result.encoder != "conv" and len(result.filter_widths) > 1, "one width, or encoder=conv"),
-        ("batch_norm_decay", not result.batch_norm, "batch_norm"),
-        ("crop_tokens", not result.cropped_epochs, "cropped_epochs of 1 or more"),
-    ]:
-        if ignored and getattr(result, name) != getattr(config, name):
+    for name, needs in ignored_settings(result).items():
+        if getattr(result, name) != getattr(config, name):
             raise InputError(f"Bad setting: this model would ignore {name}, which needs {needs}")
     return result

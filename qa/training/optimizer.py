@@ -60,7 +60,7 @@ class Updater:
 
 
 class QuickMuon(keras.optimizers.Muon):
-    """Orthogonalises in the model's number type. The iteration is only approximate anyway, and takes most of the time."""
+    """Orthogonalises in the model's number type. The iteration is slow, and only approximate anyway."""
 
     number_type = "float32"
 

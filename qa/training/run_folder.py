@@ -14,7 +14,7 @@ import numpy as np
 
 from qa.answering.decoding import Calibration
 from qa.answering.graphs import FLOAT32_GRAPH, GRAPH
-from qa.config import Config, changed
+from qa.config import Config, changed, ignored_settings
 from qa.history import DEV_PREDICTION, METRICS, best_record
 from qa.migration import upgrade_checkpoint
 from qa.preprocess.arrays import read_arrays, write_arrays
@@ -167,7 +167,7 @@ class RunFolder:
     def _check_same_run(self, stored: Description, wanted: Description) -> None:
         # The vectors are compared by content below, so their file may move.
         old, new = stored.settings, changed(wanted.settings, vectors=stored.settings.vectors)
-        names = [name for name in old.__struct_fields__ if getattr(old, name) != getattr(new, name)]
+        names = [name for name in old.__struct_fields__ if _in_effect(old, name) != _in_effect(new, name)]
         longer = {"epochs"} if new.epochs > old.epochs else set()
         if old.max_steps and (new.max_steps > old.max_steps or not new.max_steps):
             longer.add("max_steps")
@@ -184,3 +184,10 @@ class RunFolder:
                 f"{self.path} holds a different run: {'; '.join(differences)}.{why}\n"
                 f"Use a new run_dir, with --init_from={self.path} to start from this model."
             )
+
+
+def _in_effect(config: Config, name: str) -> Any:
+    """A setting's value, less what the model ignores."""
+    if name not in ignored_settings(config):
+        return getattr(config, name)
+    return config.filter_widths[:1] if name == "filter_widths" and config.encoder != "lstm" else None
