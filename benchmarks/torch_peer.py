@@ -22,6 +22,7 @@ class Peer(nn.Module):
         if config.encoder == "lstm":
             self.position_weights = nn.Parameter(torch.ones(config.max_question))
             self.encoder = nn.LSTM(width, hidden, bidirectional=True, batch_first=True)
+            self.question_encoder = self.encoder
             self.bilinear = nn.Linear(2 * hidden, 2 * hidden, bias=False)
             self.modelling = nn.LSTM(8 * hidden, hidden, bidirectional=True, batch_first=True)
             self.pointers = nn.ModuleList([nn.Linear(n * hidden, 2, bias=False) for n in (8, 2)])
@@ -38,7 +39,8 @@ class Peer(nn.Module):
         if self.config.encoder == "lstm":
             cosines = functional.normalize(x, dim=-1) @ functional.normalize(q, dim=-1).transpose(1, 2)
             weights = self.position_weights[: q.shape[1]] * question_mask / question_mask.sum(1, keepdim=True)
-            h, u = self._drop(self.encoder(x * (cosines @ weights[..., None]))[0]), self._drop(self.encoder(q)[0])
+            h = self._drop(self.encoder(x * (cosines @ weights[..., None]))[0])
+            u = self._drop(self.question_encoder(q)[0])
             g = self._flow(h, u, h @ self.bilinear(u).transpose(1, 2), context_mask, question_mask)
             m = self._drop(self.modelling(g)[0])
             logits = self.pointers[0](self._drop(g)) + self.pointers[1](self._drop(m))
@@ -103,6 +105,10 @@ class PeerRunner:
         return loss.item(), torch.autograd.grad(loss, self._weights)
 
     def move_to_onnx(self, int8: bool) -> None:
+        # The same work, but the quantiser fails on an LSTM whose weights are shared.
+        self.model.question_encoder = nn.LSTM(
+            self._width, self.model.config.hidden, bidirectional=True, batch_first=True
+        )
         ids = torch.ones(2, 9, dtype=torch.long)
         example = {"vectors": torch.ones(3, self._width), "context": ids.int(), "question": ids[:, :4].int()}
         axes = {"vectors": [0], "context": [0, 1], "question": [0, 1]}

@@ -69,7 +69,7 @@ def test_an_answer_does_not_depend_on_its_batch():
 def test_int8_is_used_only_where_it_is_harmless(trained, monkeypatch):
     stored = read_model(trained)
     graph = onnx.load_from_string(read_graph(trained, FLOAT32_GRAPH, stored))
-    _, divergence, changed = quantizing.quantized(graph, stored, PAIRS)
+    ((_, divergence, changed),) = quantizing.candidates(graph, stored, PAIRS)
     for limits in (2 * divergence, changed), (divergence / 2, changed), (2 * divergence, changed - 0.01):
         monkeypatch.setattr(quantizing, "MAX_DIVERGENCE", limits[0])
         monkeypatch.setattr(quantizing, "MAX_CHANGED", limits[1])

@@ -6,12 +6,13 @@ nothing else reads. Outside a forward pass nothing is noted, and every function 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from keras import ops
 
-from qa.backend import Tensor
+from qa.backend import Tensor, take
 from qa.forward_pass import current_pass
 from qa.kernels.gathering import summed_rows
 
@@ -144,6 +145,11 @@ def project(x: Tensor, kernel: Tensor) -> Tensor:
 
 def convolve(x: Tensor, mask: Tensor, kernel: Tensor, padding: tuple[int, int], dilation: int) -> Tensor:
     """[B, T, d] with [taps, d, filters], reading zeros at masked tokens and beyond both ends."""
+    filtered = partial(_convolve, kernel=kernel, padding=padding, dilation=dilation)
+    return once_for_each_passage(filtered, x, mask) if current_pass().kernels == "onnx" else filtered(x, mask)
+
+
+def _convolve(x: Tensor, mask: Tensor, kernel: Tensor, padding: tuple[int, int], dilation: int) -> Tensor:
     lookup = _factors(x)
     if not isinstance(lookup, _Lookup):
         real = x * ops.expand_dims(ops.cast(mask, x.dtype), -1)
@@ -155,6 +161,18 @@ def convolve(x: Tensor, mask: Tensor, kernel: Tensor, padding: tuple[int, int], 
     rows = ops.pad(ops.where(mask, lookup.rows, 0), [(0, 0), padding])
     shifted = [ops.slice(rows, (0, tap * dilation), ops.shape(mask)) * taps + tap for tap in range(taps)]
     return summed_rows(ops.reshape(by_tap, (-1, filters)), *shifted)
+
+
+def once_for_each_passage(layer: Callable[[Tensor, Tensor], Tensor], x: Tensor, mask: Tensor) -> Tensor:
+    """layer(x, mask), for answering. If x is only words, neighbouring examples with the same ones share the work."""
+    lookup = _factors(x)
+    if not isinstance(lookup, _Lookup):
+        return layer(x, mask)
+    differs = lookup.rows - ops.pad(lookup.rows, [(1, 0), (0, 0)])[:-1]  # no row is all padding
+    is_new = ops.minimum(ops.max(ops.abs(differs), axis=1), 1)  # B
+    firsts = ops.nonzero(is_new)[0]
+    distinct = layer(take_rows(lookup.table, take(lookup.rows, firsts)), take(mask, firsts))
+    return take(distinct, ops.cumsum(is_new) - 1)
 
 
 def _noted(x: Tensor, factors: _Factors) -> Tensor:

@@ -14,14 +14,14 @@ LSTM_MARKER = "PyFuncStateless"  # stands for ONNX's LSTM in a traced graph; qa/
 _ONNX_GATES = [0, 3, 1, 2]  # input, output, forget, candidate
 
 
-def compiled_bilstm(x: Tensor, cells: Sequence[Any], lengths: Tensor, training: bool) -> Tensor:
+def compiled_bilstm(cells: Sequence[Any], x: Tensor, mask: Tensor, training: bool) -> Tensor:
     """`cells` are the forward and the backward keras.layers.LSTMCell."""
     from qa.kernels import lstm_kernel  # loads Numba, which a GPU does not need
 
     units, dtype = cells[0].units, x.dtype
     kernels, recurrent_kernels, biases = _weights(cells)
     in_float32 = [ops.cast(ops.stack(both), "float32") for both in (recurrent_kernels, biases)]
-    arguments = project(x, ops.concatenate(kernels, -1)), *in_float32, lengths
+    arguments = project(x, ops.concatenate(kernels, -1)), *in_float32, _lengths(mask)
     outputs = [((None, None, 2 * units), dtype), ((2, None, 4 * units), dtype), ((2, None, units), "float32")]
     if not training:
         return call_numpy(partial(lstm_kernel.forward, tape=False), arguments, outputs[:1])[0]
@@ -40,11 +40,11 @@ def compiled_bilstm(x: Tensor, cells: Sequence[Any], lengths: Tensor, training: 
     return recur(*arguments)
 
 
-def onnx_bilstm(x: Tensor, cells: Sequence[Any], lengths: Tensor) -> Tensor:
+def onnx_bilstm(cells: Sequence[Any], x: Tensor, mask: Tensor) -> Tensor:
     """For export only: the graph is right once its marker has been renamed."""
     import tensorflow as tf
 
-    units = cells[0].units
+    units, lengths = cells[0].units, _lengths(mask)
     with tf.init_scope():
         kernels, recurrent_kernels, biases = (
             np.stack(both).reshape(2, -1, 4, units)[:, :, _ONNX_GATES].reshape(2, -1, 4 * units).transpose(0, 2, 1)
@@ -56,6 +56,10 @@ def onnx_bilstm(x: Tensor, cells: Sequence[Any], lengths: Tensor) -> Tensor:
     (states,) = tf.raw_ops.PyFuncStateless(input=inputs, token="lstm", Tout=[tf.float32])
     states.set_shape([None, 2, None, units])  # T, direction, B, d
     return ops.reshape(ops.transpose(states, (2, 0, 1, 3)), (*ops.shape(lengths), -1, 2 * units))
+
+
+def _lengths(mask: Tensor) -> Tensor:
+    return ops.sum(ops.cast(mask, "int32"), axis=1)
 
 
 def _weights(cells: Sequence[Any]) -> list[list[Tensor]]:

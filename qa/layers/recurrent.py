@@ -1,12 +1,13 @@
 """The bidirectional LSTM."""
 
+from functools import partial
 from typing import Any
 
 import keras
-from keras import ops
 
 from qa.backend import Shape, Tensor
 from qa.forward_pass import current_pass
+from qa.kernels.factored import once_for_each_passage
 from qa.kernels.recurrence import compiled_bilstm, onnx_bilstm
 from qa.layers.masking import zero_padding
 
@@ -28,12 +29,11 @@ class BiLSTM(keras.layers.Bidirectional):
 
     def call(self, sequences: Tensor, mask: Tensor, training: bool = False) -> Tensor:
         cells = self.forward_layer.cell, self.backward_layer.cell
-        lengths = ops.sum(ops.cast(mask, "int32"), axis=1)
         match current_pass().kernels:
             case "ours":
-                return compiled_bilstm(sequences, cells, lengths, training)
+                return compiled_bilstm(cells, sequences, mask, training)
             case "onnx":
-                return onnx_bilstm(sequences, cells, lengths)
+                return once_for_each_passage(partial(onnx_bilstm, cells), sequences, mask)
         return zero_padding(super().call(sequences, mask=mask, training=training), mask)
 
     def compute_mask(self, inputs: Any, mask: Any) -> None:

@@ -1,0 +1,95 @@
+"""Rewriting a graph's weight products in int8, on scales that are fixed in advance.
+
+A scale taken from a batch's own extremes would make an answer depend on its neighbours. ONNX Runtime's int8 LSTM
+insists on that, for its input and for its state at each step, so there the extremes are pinned: the input is clipped
+and given two columns that hold plus and minus its limit, and the state gets two units that are saturated each way.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+_LARGEST_WEIGHT = 63  # with larger ones, sums overflow on processors that lack VNNI
+_FEWEST_WEIGHTS = 64 * 128  # a smaller product saves less than rounding its input costs
+_SATURATING_BIAS = 30.0
+_RUNTIME = "com.microsoft"
+
+
+def weight_products(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """The LSTMs, and the products with a large constant matrix."""
+    large = {t.name for t in model.graph.initializer if len(t.dims) == 2 and np.prod(t.dims) >= _FEWEST_WEIGHTS}
+    return [n for n in model.graph.node if n.op_type == "LSTM" or n.op_type == "MatMul" and n.input[1] in large]
+
+
+def in_int8(original: onnx.ModelProto, limits: Mapping[str, float]) -> onnx.ModelProto:
+    """`limits` has, by its name, each node to rewrite, with the largest size of its input."""
+    rewriter = _Rewriter({tensor.name: numpy_helper.to_array(tensor) for tensor in original.graph.initializer})
+    for node in original.graph.node:
+        if node.name in limits:
+            (rewriter.lstm if node.op_type == "LSTM" else rewriter.product)(node, limits[node.name])
+            rewriter.nodes[-1].output[0] = node.output[0]
+        else:
+            rewriter.nodes.append(node)
+    graph = helper.make_graph(rewriter.nodes, original.graph.name, original.graph.input, original.graph.output)
+    used = set(_inputs(graph))
+    graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in rewriter.constants.items() if name in used)
+    opsets = [*original.opset_import, helper.make_opsetid(_RUNTIME, 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=original.ir_version)
+
+
+def _inputs(graph: onnx.GraphProto) -> list[str]:
+    inner = [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]
+    return [name for node in graph.node for name in node.input] + [name for one in inner for name in _inputs(one)]
+
+
+class _Rewriter:
+    def __init__(self, constants: dict[str, np.ndarray]) -> None:
+        self.constants = constants
+        self.nodes: list[onnx.NodeProto] = []
+
+    def product(self, node: onnx.NodeProto, limit: float) -> None:
+        x, kernel = node.input
+        step, zero = np.array(limit / 127, np.float32), np.array(128, np.uint8)
+        weights, scales, _ = self._rounded(kernel, self.constants[kernel])
+        rounded = self._add("QuantizeLinear", x, step, zero)
+        self._add("MatMulIntegerToFloat", rounded, weights, step, scales, zero, domain=_RUNTIME)
+
+    def lstm(self, node: onnx.NodeProto, limit: float) -> None:
+        x, kernel, recurrent_kernel, bias, lengths = node.input
+        units = self.constants[recurrent_kernel].shape[2]
+
+        def widened(name: str) -> list[str]:
+            by_gate = np.pad(self.constants[name].reshape(2, 4, units, -1), [(0, 0), (0, 0), (0, 2), (0, 2)])
+            return self._rounded(name, by_gate.reshape(2, 4 * (units + 2), -1).transpose(0, 2, 1))
+
+        extremes = np.array([-limit, limit], np.float32)
+        shape = self._add("Concat", self._add("Shape", x, end=2), np.array([2]), axis=0)
+        clipped = self._add("Clip", x, *map(np.array, extremes))
+        pinned = self._add("Concat", clipped, self._add("Expand", extremes, shape), axis=2)
+        biases = np.pad(self.constants[bias].reshape(2, 2, 4, units), [(0, 0), (0, 0), (0, 0), (0, 2)])
+        biases[:, 0, :, units:] = _SATURATING_BIAS
+        biases[:, 0, 3, -1] = -_SATURATING_BIAS  # the last unit's candidate
+        (w, *w_scales), (r, *r_scales) = widened(kernel), widened(recurrent_kernel)
+        inputs = pinned, w, r, biases.reshape(2, -1), lengths, "", "", "", *w_scales, *r_scales
+        options = {"domain": _RUNTIME, "direction": "bidirectional", "hidden_size": units + 2}
+        states = self._add("DynamicQuantizeLSTM", *inputs, **options)
+        self._add("Slice", states, np.array([0]), np.array([units]), np.array([3]))
+
+    def _rounded(self, name: str, matrices: np.ndarray) -> list[str]:
+        """[..., inputs, outputs] in int8, with a scale and a zero for each output. Shared weights stay shared."""
+        scales = np.maximum(np.abs(matrices).max(-2), 1e-12) / _LARGEST_WEIGHT
+        rounded = np.round(matrices / scales[..., None, :]).astype(np.int8)
+        parts = {f"{name}/int8": rounded, f"{name}/scales": scales, f"{name}/zeros": np.zeros(scales.shape, np.int8)}
+        self.constants |= parts
+        return list(parts)
+
+    def _add(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node whose inputs are names or arrays, and return its output's name."""
+        name = f"int8/{len(self.nodes)}"
+        self.constants |= {f"{name}/{n}": one for n, one in enumerate(inputs) if not isinstance(one, str)}
+        named = [one if isinstance(one, str) else f"{name}/{n}" for n, one in enumerate(inputs)]
+        self.nodes.append(helper.make_node(kind, named, [name], name, **attributes))
+        return name
