@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qa.answering.loading import load
-from qa.config import Config
+from qa.config import Config, Runtime
 from qa.history import METRICS, best_record, read_history
 from qa.metrics import score_questions
 from qa.preprocess.squad import Example
@@ -32,7 +32,7 @@ class Record(NamedTuple):
 
 
 def write_record(run: Path, folder: Path, dev: Sequence[Example], hardware: str) -> None:
-    reader = load(run)
+    reader = load(run, runtime=Runtime(precision="float32"))
     passages = list(reader.read((example.question, example.context) for example in dev))
     scores = {}
     for kind in "bounded", "swap" if reader.scorers[0].config.encoder == "lstm" else "ordered":

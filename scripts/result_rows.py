@@ -38,6 +38,7 @@ ROWS = {
     "bidaf": Row("bidaf", _SHORT),
     "conv": Row("conv", _SMALL_VECTORS, "1.2 / 13.4 (dev)"),
     "conv-short": Row("conv", _SMALL_VECTORS | _SHORT),
+    "conv-modelled": Row("conv", _SMALL_VECTORS | _SHORT | {"modelling_layers": 1}),
     "conv_multiwidth": Row("conv_multiwidth", _SMALL_VECTORS | _SHORT),
     "conv_pooled": Row("conv_pooled", _SMALL_VECTORS | _SHORT),
     "qrnn": Row("qrnn", _SMALL_VECTORS | _SHORT),

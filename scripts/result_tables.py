@@ -28,23 +28,30 @@ def read_records(results: Path) -> Records:
 
 def with_tables(page: str, records: Records) -> str:
     """The page, with each table replaced. A table is found by its first heading."""
-    for headings, *rows in _scores(records), _filter_gains(records):
+    published = {name: runs for name, runs in records.items() if ROWS[name].published}
+    others = {name: runs for name, runs in records.items() if name not in published}
+    for headings, *rows in (
+        _scores("The papers' runs", published),
+        _scores("Other runs", others),
+        _filter_gains(records),
+    ):
         lines = [_line(headings), "|---" * len(headings) + "|", *map(_line, rows)]
         before, after = re.split(rf"(?m)^\| {headings[0]} \|.*(?:\n\|.*)*", page)
         page = before + "\n".join(lines) + after
     return page
 
 
-def _scores(records: Records) -> Iterator[list[str]]:
+def _scores(title: str, records: Records) -> Iterator[list[str]]:
+    has_published = any(ROWS[name].published for name in records)
     scored = ["Validation", "Dev", "Dev (paper's decoder)"]
-    yield ["Run", "Published", *scored, "Epochs", "Seeds", "Vectors", "Hardware", "Minutes"]
+    yield [title, *["Published"] * has_published, *scored, "Epochs", "Seeds", "Vectors", "Hardware", "Minutes"]
     for name, runs in records.items():
+        labels = [_label(name), *[ROWS[name].published] * has_published]
         if not runs:
-            yield [_label(name), ROWS[name].published, "not measured", *[""] * 7]
+            yield [*labels, "not measured", *[""] * 7]
             continue
         yield [
-            _label(name),
-            ROWS[name].published,
+            *labels,
             _em_and_f1([run.validation for run in runs]),
             _em_and_f1([run.dev.mean(0) for run in runs]),
             _em_and_f1([run.dev_as_published.mean(0) for run in runs]),

@@ -4,7 +4,6 @@ Usage: python -m scripts.results [--hardware=TEXT] [--seeds=0,1] [all | ROW...]
 The same command resumes. With no rows, nothing is trained.
 """
 
-import os
 import platform
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from qa.analysis.figures import learning_curves
 from qa.analysis.pages import png
 from qa.preprocess.sources import Sources
 from qa.preprocess.squad import read_scorable
-from qa.process import core_count, tune_process
+from qa.process import core_count
 from scripts.result_records import write_record
 from scripts.result_rows import ROWS, run_name
 from scripts.result_tables import read_records, with_tables
@@ -34,14 +33,11 @@ def main(arguments: list[str]) -> None:
     if unknown := set(names) - ROWS.keys():
         sys.exit(f"No row named {unknown.pop()}. Choose all, or from {', '.join(ROWS)}.")
     runs = [(n, seed) for n in names for seed in ROWS[n].seeds if not _SEEDS.value or str(seed) in _SEEDS.value]
-    environment = dict(os.environ)  # as it was before this process tuned itself for predicting
-    if runs:
-        tune_process(training=False)
     failed = []
     for name, seed in runs:
         row, run = ROWS[name], ROOT / "runs" / run_name(name, seed)
         settings = f"--preset={row.preset}", *row.flags().values(), f"--seed={seed}", f"--run_dir={run}"
-        if subprocess.run([sys.executable, ROOT / "train.py", *settings], env=environment).returncode:
+        if subprocess.run([sys.executable, ROOT / "train.py", *settings]).returncode:
             failed.append(run.name)
         else:
             write_record(run, RESULTS / run.name, read_scorable(Sources().dev_path()), _HARDWARE.value)

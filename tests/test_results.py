@@ -1,12 +1,15 @@
 """The published results: their records, and the tables made from them."""
 
+import re
+
 import numpy as np
 import pytest
 from msgspec.structs import asdict
-from support import ROOT, SAMPLE_TEST
+from support import ROOT, SAMPLE_TEST, SINGLE
 
+import qa
 from qa.metrics import evaluate
-from qa.preprocess.squad import read_predictions, read_scorable
+from qa.preprocess.squad import read_scorable
 from qa.presets import PRESETS
 from scripts.result_records import Record, read_record, write_record
 from scripts.result_rows import ROWS, run_name
@@ -32,10 +35,19 @@ def test_the_page_shows_the_records():
     assert with_tables(page, read_records(ROOT / "results")) == page
 
 
+def test_the_readme_shows_the_records():
+    records, readme = read_records(ROOT / "results"), (ROOT / "README.md").read_text("utf-8")
+    rows = re.findall(r"(?m)^\|[^|`]*`(\w+)`[^|]*\| ([\d.]+) \| ([\d.]+) \|$", readme)
+    assert len(rows) >= 5
+    for name, *scores in rows:
+        assert scores == [f"{score:.1f}" for score in np.mean([run.dev.mean(0) for run in records[name]], 0)], name
+
+
 def test_a_record_keeps_the_score_and_no_text(trained, tmp_path):
     examples = read_scorable(SAMPLE_TEST)
     write_record(trained, tmp_path, examples, "a laptop")
-    official = evaluate(examples, read_predictions(trained / "dev-prediction.json"))
+    answers = qa.load(trained, runtime=SINGLE).answer_many((e.question, e.context) for e in examples)
+    official = evaluate(examples, {e.id: answer.text for e, answer in zip(examples, answers, strict=True)})
     assert read_record(tmp_path).dev.mean(0) == pytest.approx([official["exact_match"], official["f1"]], abs=0.01)
     kept = "".join(path.read_text() for path in tmp_path.iterdir())
     assert not any(example.question in kept or f'"{example.id}"' in kept for example in examples)
@@ -53,9 +65,10 @@ def test_tables_give_means_spreads_and_paired_gains():
     records = {name: [] for name in ROWS}
     records["baseline-short"] = [run("baseline-short", seed, 50 + 2 * seed, 60 + seed) for seed in range(3)]
     records["filtered-short"] = [run("filtered-short", 0, 51, 57), run("filtered-short", 2, 57, 61)]
-    page = with_tables("Before\n| Run |\n|---|\n| old |\n\nBetween\n| With the filter |\n\nAfter", records)
+    tables = "| The papers' runs |\n\n| Other runs |\n|---|\n| old |\n\nBetween\n| With the filter |"
+    page = with_tables(f"Before\n{tables}\n\nAfter", records)
     scores = "30.0 / 52.0 ± 2.0 | 50.0 / 61.0 ± 1.0 | 25.0 / 30.5 ± 0.5"
-    assert f"| `baseline` |  | {scores} | 2 | 0, 1, 2 | glove.6B.100d | CPU | 1.5 |" in page
+    assert f"| `baseline` | {scores} | 2 | 0, 1, 2 | glove.6B.100d | CPU | 1.5 |" in page
     assert page.endswith("| `filtered` | 2 | 0, 2 | +2.0 ± 1.4 | -2.0 ± 1.4 | -2.0 to -2.0 |\n\nAfter")
-    assert "| `filtered --filter=sum` |  | not measured |" in page
+    assert "| `filtered --filter=sum` | not measured |" in page
     assert "old" not in page
