@@ -1,12 +1,12 @@
 """Finding a labelled answer in its passage, when the file's offset may be missing or wrong."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from itertools import islice
 
 from .golds import Gold
 from .tokens import PLAIN_PUNCTUATION
+from .unicode import normalized
 
 # Ways in which tools count the text before an answer.
 _COUNTS: tuple[Callable[[str], int], ...] = (
@@ -17,8 +17,8 @@ _COUNTS: tuple[Callable[[str], int], ...] = (
     lambda before: len(before.rstrip()),
     lambda before: len(before.replace("\r\n", "\n")),
     lambda before: len(before) + before.count("\n"),
-    lambda before: len(unicodedata.normalize("NFC", before)),
-    lambda before: len(unicodedata.normalize("NFD", before)),
+    lambda before: len(normalized("NFC", before)),
+    lambda before: len(normalized("NFD", before)),
     lambda before: len(before) + 1,
     lambda before: len(before) - 1,
 )
@@ -71,7 +71,7 @@ def _starts_with_respaced(context: str, text: str, start: int | None) -> bool:
 def _occurrences(text: str, context: str, any_spacing: bool) -> list[tuple[int, int]]:
     """With `any_spacing`, spaces may come or go anywhere, as in "They 're", so only whole words count."""
     plain = text.translate(PLAIN_PUNCTUATION)
-    forms = sorted({plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain)})
+    forms = sorted({plain, normalized("NFC", plain), normalized("NFD", plain)})
     if any_spacing:
         either = "|".join(r"\s*".join(map(re.escape, "".join(form.split()))) for form in forms)
         either = f"{_NOT_INSIDE_A_WORD}(?:{either}){_NOT_INSIDE_A_WORD}"

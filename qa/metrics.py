@@ -2,10 +2,10 @@
 
 import re
 import string
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from qa.preprocess.squad import Example, is_squad_2
+from qa.preprocess.unicode import normalized
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _ARTICLES = re.compile(r"\b(?:an?|the)\b")
@@ -15,7 +15,7 @@ def answer_words(text: str) -> list[str]:
     """The words that are scored: lower case, without ASCII punctuation or articles."""
     if text.isascii() and text.replace(" ", "").isalnum():  # most answers, which need neither pattern
         return [word for word in text.lower().split() if word not in ("a", "an", "the")]
-    composed = unicodedata.normalize("NFC", text)
+    composed = normalized("NFC", text)
     return _ARTICLES.sub(" ", _PUNCTUATION.sub("", composed.lower())).split()
 
 

@@ -9,6 +9,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from qa.devices import is_installed
+from qa.preprocess.errors import InputError
+
 _MAX_CPU_REPLICAS = 8
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX, _MADV_HUGEPAGE = -1, -4, -8, 14
 _HUGE_PAGE_BYTES = 2_000_000_000
@@ -45,6 +48,8 @@ def tune_process(*, training: bool = True) -> None:
     TensorFlow splits small operations across threads badly, so each core gets a replica of its own.
     Environment variables that are already set are respected.
     """
+    if not is_installed("keras"):
+        raise InputError("This needs the full install, not the one for answering alone. In a clone: pip install .")
     replicas = 1 if training and "TF_CONFIG" in os.environ else replica_count()  # a worker is one replica
     defaults = {
         "KERAS_BACKEND": "tensorflow",

@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 
 os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_NUM_INTRAOP_THREADS="1", OPENBLAS_NUM_THREADS="1")
-os.environ.update(KERAS_BACKEND="tensorflow", CUDA_VISIBLE_DEVICES="", TF_ENABLE_ONEDNN_OPTS="1")
+os.environ.update(
+    KERAS_BACKEND="tensorflow", CUDA_VISIBLE_DEVICES="", TF_ENABLE_ONEDNN_OPTS="1", ORT_DISABLE_TELEMETRY="1"
+)
 
 import tensorflow as tf
 from hypothesis import settings

@@ -109,6 +109,23 @@ assert not {"tensorflow", "keras", "numba", "scipy"} & set(sys.modules)
     assert finish(start_python("-c", program)) == ("Ada\nBo Cy\n", "")
 
 
+def test_onnx_runtime_starts_with_its_telemetry_off(tmp_path):
+    """With it on, ONNX Runtime would keep a device id and a queue of events in the home folder."""
+    program = """
+import os, sys
+del os.environ["ORT_DISABLE_TELEMETRY"]
+def check(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        assert os.environ.get("ORT_DISABLE_TELEMETRY") == "1"
+        print("checked")
+sys.addaudithook(check)
+import qa
+qa.load().answer("Who rang?", "Ada rang.")
+"""
+    assert finish(start_python("-c", program, HOME=str(tmp_path), XDG_CACHE_HOME=str(tmp_path)))[0] == "checked\n"
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_reader_can_be_pickled(trained, tmp_path):
     run = shutil.copytree(trained, tmp_path / "run")
     reader = qa.load(run, max_answer=2)

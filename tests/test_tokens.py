@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from nltk.tokenize import NLTKWordTokenizer
 
 from qa.preprocess.tokens import normal_form, tokenize
+from qa.preprocess.unicode import normalized
 
 
 def words(text):
@@ -66,3 +67,12 @@ def test_what_pdfs_and_web_pages_do_to_words_is_undone():
 def test_a_long_run_of_accents_is_one_short_word():
     (word,) = words("a" + "\u0301\u0316" * 200_000)
     assert len(word) <= 200
+
+
+@given(st.text(max_size=25), st.sampled_from(["NFC", "NFD", "NFKD"]))
+def test_normal_forms_are_unicodes(text, form):
+    assert normalized(form, text) == unicodedata.normalize(form, text)
+
+
+def test_accents_are_never_sorted_in_a_long_run():
+    assert normalized("NFD", "\u0301\u0316" * 30) == 2 * ("\u0316" * 15 + "\u0301" * 15)

@@ -77,8 +77,8 @@ def _exported(stored: StoredModel, subclass: type | None) -> dict[str, bytes]:
         )
     if not (is_installed("tensorflow") and is_installed("tf2onnx")):
         raise InputError(
-            f"{stored.folder}: making its ONNX graph needs the full install. Run `bidaf bundle --model=...` on a "
-            "machine that has it, and use the bundle's model1 folder here."
+            f"{stored.folder}: this needs an ONNX graph that only the full install can make. Use that install, or "
+            "run `bidaf bundle` on a machine that has it, and use the bundle's model1 folder here."
         )
     if subclass:
         from qa.export import export_graphs

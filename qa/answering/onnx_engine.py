@@ -4,10 +4,16 @@ import os
 import threading
 
 import numpy as np
-import onnxruntime
 
 from qa.preprocess.batching import Batch, Padding, same_shape_batches
 from qa.preprocess.errors import InputError
+
+# ONNX Runtime sends usage events to its makers, unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+if os.environ["ORT_DISABLE_TELEMETRY"] == "1":
+    onnxruntime.disable_telemetry_events()  # in case the program had already imported it
 
 _BATCH_TOKENS = 2000  # beyond this, a batch's tensors leave the core's cache
 _PADDING = Padding(context=8, question=16)

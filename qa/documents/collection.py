@@ -50,7 +50,12 @@ class Documents:
         else:
             for path in [sources] if isinstance(sources, str | os.PathLike) else sources:
                 self._add_path(os.fspath(path))
-        self._path = index_file(self._roots, cache_dir) if self._roots and not self._held else None
+        try:
+            self._path = index_file(self._roots, cache_dir) if self._roots and not self._held else None
+        except OSError:
+            if cache_dir:
+                raise
+            self._path = None  # the home folder is read-only, so the index stays in memory
         self._opened: Index | None = None
         if self._held:
             with self._index.writing():

@@ -2,9 +2,10 @@
 
 import functools
 import re
-import unicodedata
 
 import Stemmer
+
+from qa.preprocess.unicode import normalized
 
 _WORD = re.compile(r"[^\W_]+")
 _ACCENT = re.compile("[\u0300-\u036f\xad\u200b]")
@@ -19,7 +20,7 @@ _STOP_WORDS = frozenset(
 def terms(text: str) -> list[str]:
     """Each holds only letters and digits, so none can be query syntax."""
     if not text.isascii():
-        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text))
+        text = _ACCENT.sub("", normalized("NFKD", text))
     return [_stem(word) for word in _WORD.findall(text.casefold()) if word not in _STOP_WORDS]
 
 

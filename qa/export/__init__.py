@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import qa.answering.onnx_engine  # noqa: F401  (turns telemetry off before tf2onnx can import ONNX Runtime)
 from qa.answering.graphs import FLOAT32_GRAPH, GRAPH, sealed
 from qa.preprocess.sources import BUNDLED
 from qa.preprocess.squad import read_examples
