@@ -107,17 +107,22 @@ def latencies(rounds: Rounds, percentile: int) -> dict[Setup, float]:
     return {setup: 1000 * np.percentile(seconds, percentile) for setup, seconds in calls.items()}
 
 
+def _race_training(bench: Bench, case: str, config: Config, batches: list[np.ndarray]) -> float:
+    """Each side in its faster type, and then both in float32, as on a CPU without bfloat16. Returns our rate."""
+    field = [*dict.fromkeys([Setup("ours"), *bench.field])]
+    speeds = rates(bench.race(field, jobs.train, bench.files, config, batches), sum(map(len, batches)))
+    bench.against_torch(case, speeds, "examples/s")
+    if bench.ours != Setup("ours"):
+        for group in bench.default_torch, bench.tuned_torch:
+            peer = max((setup for setup in group if setup.precision == "float32"), key=speeds.__getitem__)
+            row(f"{case} in float32", speeds[Setup("ours")], str(peer), speeds[peer], "examples/s")
+    return speeds[bench.ours]
+
+
 def training(bench: Bench) -> None:
-    config, full_precision = preset("filtered"), Setup("ours")
+    config = preset("filtered")
     batches = bench.epoch_mix(config, 6)
-    speeds = rates(
-        bench.race([*dict.fromkeys([full_precision, *bench.field])], jobs.train, bench.files, config, batches),
-        sum(map(len, batches)),
-    )
-    ours = speeds[bench.ours]
-    bench.against_torch("Training `filtered`", speeds, "examples/s")
-    if full_precision != bench.ours:
-        row("The same in float32", speeds[full_precision], "torch float32", speeds[Setup("torch")], "examples/s")
+    ours = _race_training(bench, "Training `filtered`", config, batches)
 
     # Multiply-adds a token, as the paper writes the model; training does three products of each size.
     d, width = config.hidden, data(bench.files)[1].width
@@ -139,9 +144,7 @@ def training(bench: Bench) -> None:
 
 def conv(bench: Bench) -> None:
     config = preset("conv")
-    batches = bench.epoch_mix(config, 12)
-    rounds = bench.race(bench.field, jobs.train, bench.files, config, batches)
-    bench.against_torch("Training `conv`", rates(rounds, sum(map(len, batches))), "examples/s")
+    _race_training(bench, "Training `conv`", config, bench.epoch_mix(config, 12))
 
 
 def prediction(bench: Bench) -> None:

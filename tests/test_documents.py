@@ -158,5 +158,5 @@ def test_threads_may_open_and_share_an_index(folder):
 def test_with_no_cache_to_write_to_the_index_stays_in_memory(tmp_path, monkeypatch):
     (notes := tmp_path / "notes.txt").write_text("Ada rang the bell.")
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: notes / name)  # not a folder
-    with Documents(notes) as documents:
+    with qa.Documents(notes) as documents:
         assert len(documents) == 1

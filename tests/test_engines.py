@@ -57,7 +57,7 @@ def test_the_engines_agree(name, vectors):
 def test_the_bundled_graph_is_of_the_bundled_weights():
     assert read_graph(BUNDLED, GRAPH, read_model("bundled"))
     fast, exact = logits(qa.load()), logits(qa.load(runtime=KERAS))
-    assert 1e-4 < np.abs(fast - exact).mean() < 0.05  # int8, and close
+    assert 1e-4 < np.abs(fast - exact).mean() < 0.04 * exact.std()  # int8, and close
 
 
 def test_an_answer_does_not_depend_on_its_batch():

@@ -21,8 +21,6 @@ class BiLSTM(keras.layers.Bidirectional):
     def __init__(self, units: int, **options: Any) -> None:
         # Every other LSTM option stays at its default, as cuDNN requires.
         super().__init__(keras.layers.LSTM(units, return_sequences=True), **options)
-        for layer in self, self.forward_layer, self.backward_layer:
-            layer.supports_masking = True  # they do; without this, Keras warns that they drop the mask
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)

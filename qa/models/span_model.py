@@ -38,6 +38,9 @@ class SpanModel(keras.Model):
         for name, layer in vars(self).items():
             if isinstance(layer, keras.Layer) and not layer.built:
                 layer.name = name
+        for layer in self._flatten_layers():
+            if isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional):
+                layer.supports_masking = True  # they do; without this, Keras warns that they drop the mask
 
     @property
     def encoder_of_questions(self) -> keras.Layer:
