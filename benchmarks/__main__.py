@@ -38,6 +38,7 @@ def main(_: list[str]) -> None:
         try:
             for name in _CASES.value:
                 cases[name](bench)
+                bench.dismiss()  # each worker keeps the memory that it has used
         finally:
             bench.dismiss()
 

@@ -109,8 +109,11 @@ def latencies(rounds: Rounds, percentile: int) -> dict[Setup, float]:
 
 def _race_training(bench: Bench, case: str, config: Config, batches: list[np.ndarray]) -> float:
     """Each side in its faster type, and then both in float32, as on a CPU without bfloat16. Returns our rate."""
-    field = [*dict.fromkeys([Setup("ours"), *bench.field])]
-    speeds = rates(bench.race(field, jobs.train, bench.files, config, batches), sum(map(len, batches)))
+    speeds = {}
+    for precision in bench.precisions:  # one type at a time, because a peer can keep 7 GB
+        bench.dismiss()
+        field = [Setup("ours", precision), *(peer for peer in bench.field[1:] if peer.precision == precision)]
+        speeds |= rates(bench.race(field, jobs.train, bench.files, config, batches), sum(map(len, batches)))
     bench.against_torch(case, speeds, "examples/s")
     if bench.ours != Setup("ours"):
         for group in bench.default_torch, bench.tuned_torch:
@@ -139,7 +142,6 @@ def training(bench: Bench) -> None:
     speeds = {setup: median(examples / seconds for seconds, examples in turns) for setup, turns in rounds.items()}
     peer = max(stock, key=speeds.__getitem__)
     row("Training `filtered`", speeds[bench.ours], f"stock {peer}, padded to 605/100", speeds[peer], "examples/s")
-    bench.dismiss(keep=[bench.ours])
 
 
 def conv(bench: Bench) -> None:
@@ -209,7 +211,6 @@ def bundled(bench: Bench) -> None:
     for reader, setup in ("Bundled model", bench.ours), (name, by_core):
         answers = zip((e.id for e in bench.dev), sum((result[0] for _, result in whole[setup]), []), strict=True)
         note(f"{reader}, on dev", "{exact_match:.1f} EM, {f1:.1f} F1".format(**evaluate(bench.dev, dict(answers))))
-    bench.dismiss(keep=[bench.ours])
 
 
 def preprocessing(bench: Bench) -> None:

@@ -56,15 +56,19 @@ def _backward(
     d_scales: np.ndarray,
 ) -> None:
     """Goes row by row through the table, so that only one row's sum has to be held in float32."""
-    width, terms, flat = table.shape[1], rows.shape[1], rows.ravel()
-    latest, earlier = np.full(len(table), -1, np.int32), np.empty(len(flat), np.int32)  # a list of uses for each row
-    for use in range(len(flat)):
-        earlier[use], latest[flat[use]] = latest[flat[use]], use
+    width, places = table.shape[1], np.zeros(len(table) + 2, np.int32)
+    for row in rows.ravel():  # a counting sort of the tokens, by the rows that they use
+        places[row + 2] += 1
+    places, tokens = places.cumsum(), np.empty(rows.size, np.uint32)
+    for token in range(len(rows)):
+        for term in range(rows.shape[1]):
+            place = rows[token, term] + 1
+            tokens[places[place]] = token
+            places[place] += 1
     total = np.zeros(width, np.float32)
     for row in range(len(table)):
-        use = latest[row]
-        while use >= 0:
-            token = use // terms
+        for use in range(places[row], places[row + 1]):
+            token = tokens[use]
             scale = scales[token]
             for k in range(width):
                 total[k] += scale * read(upstream[token, k])
@@ -73,7 +77,6 @@ def _backward(
                 for k in range(width):
                     dot += read(upstream[token, k]) * read(table[row, k])
                 d_scales[token] += dot
-            use = earlier[use]
         for k in range(width):
             d_table[row, k] = rounded(total[k], d_table)
             total[k] = 0
