@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+import tensorflow as tf
 from support import KERAS, SAMPLE_TEST, SINGLE, finish, small, start_python
 
 import qa
@@ -14,8 +15,10 @@ from qa.answering.decoding import Calibration
 from qa.answering.graphs import FLOAT32_GRAPH, GRAPH, read_graph
 from qa.answering.keras_engine import KerasEngine
 from qa.answering.onnx_engine import OnnxEngine
-from qa.export import quantizing
+from qa.export import shortcuts
+from qa.export.int8 import in_int8
 from qa.export.tracing import traced_graph
+from qa.kernels.second_opinion import with_second_opinions
 from qa.models.building import build_for_vectors
 from qa.models.weights import get_arrays
 from qa.preprocess.batching import Batcher, Padding
@@ -56,8 +59,22 @@ def test_the_engines_agree(name, vectors):
 
 def test_the_bundled_graph_is_of_the_bundled_weights():
     assert read_graph(BUNDLED, GRAPH, read_model("bundled"))
-    fast, exact = logits(qa.load()), logits(qa.load(runtime=KERAS))
-    assert 1e-4 < np.abs(fast - exact).mean() < 0.04 * exact.std()  # int8, and close
+    fast, exact = (reader.answer_many(PAIRS) for reader in (qa.load(), qa.load(runtime=KERAS)))
+    assert sum(a.text == b.text for a, b in zip(fast, exact, strict=True)) >= len(PAIRS) - 1
+    assert 0 < np.mean([abs(a.score - b.score) for a, b in zip(fast, exact, strict=True)]) < 0.08
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2, 3], [0, 2], [2], [1], [3, 0, 1]])
+def test_only_an_unsure_first_member_asks_the_others(rows):
+    sure, unsure, none, also_unsure = [9, 0, 0], [1, 1, 0], [-9, -9, -9], [0, 2, 2]
+    opinions = np.float32([sure, unsure, none, also_unsure])[:, None].repeat(2, 1)
+    inputs = {"context": tf.constant(np.int32(rows)[:, None].repeat(3, 1))}
+
+    def other(some):
+        return tf.cast(tf.stack([some["context"]] * 2, 1), tf.float32)
+
+    found = with_second_opinions(lambda _: tf.constant(opinions[rows]), [other, other], inputs)
+    np.testing.assert_allclose(found, [(opinions[r] + 2 * r) / 3 if r % 2 else opinions[r] for r in rows], 1e-6)
 
 
 def test_an_answer_does_not_depend_on_its_batch():
@@ -69,11 +86,12 @@ def test_an_answer_does_not_depend_on_its_batch():
 def test_int8_is_used_only_where_it_is_harmless(trained, monkeypatch):
     stored = read_model(trained)
     graph = onnx.load_from_string(read_graph(trained, FLOAT32_GRAPH, stored))
-    ((_, divergence, changed),) = quantizing.candidates(graph, stored, PAIRS)
+    trial = shortcuts.Trial(graph, stored, PAIRS)
+    divergence, changed = trial.distance(in_int8(graph, trial.limits))
     for limits in (2 * divergence, changed), (divergence / 2, changed), (2 * divergence, changed - 0.01):
-        monkeypatch.setattr(quantizing, "MAX_DIVERGENCE", limits[0])
-        monkeypatch.setattr(quantizing, "MAX_CHANGED", limits[1])
-        result = quantizing.quantized_if_harmless(graph, stored, PAIRS)
+        monkeypatch.setattr(shortcuts, "MAX_DIVERGENCE", limits[0])
+        monkeypatch.setattr(shortcuts, "MAX_CHANGED", limits[1])
+        result = shortcuts.fastest_harmless(graph, trial)
         kinds = {node.op_type for node in result.graph.node} if result else set()
         assert ("DynamicQuantizeLSTM" in kinds) == (limits == (2 * divergence, changed))
 

@@ -14,7 +14,7 @@ from qa.preprocess.errors import InputError
 from qa.preprocess.files import default_folder, write_bytes
 from qa.storage import StoredModel
 
-# The graph that answers by default, and beside one with int8 products, the same in float32.
+# The graph that answers by default, and beside one that takes shortcuts such as int8, the exact one.
 GRAPH, FLOAT32_GRAPH = "model.onnx", "model.float32.onnx"
 _DOC_STRING = b"\x32\x20"  # ONNX's field for a description, with a length of 32
 _SEAL_BYTES = 34

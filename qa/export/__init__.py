@@ -1,6 +1,7 @@
 """From a stored model to its ONNX graphs. This needs TensorFlow; answering with the graphs does not."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import qa.answering.onnx_engine  # noqa: F401  (turns telemetry off before tf2onnx can import ONNX Runtime)
 from qa.answering.graphs import FLOAT32_GRAPH, GRAPH, sealed
@@ -14,12 +15,14 @@ _SAMPLE = BUNDLED.parent / "sample-train.json", BUNDLED.parent / "sample-test.js
 def export_graphs(
     stored: StoredModel, pairs: Sequence[tuple[str, str]] = (), subclass: type | None = None
 ) -> dict[str, bytes]:
-    """The graphs by file name. int8 is fitted and judged on the package's sample and on any `pairs`."""
-    from qa.export.quantizing import quantized_if_harmless
+    """The graphs by file name. Shortcuts are fitted and judged on the package's sample and on any `pairs`."""
+    from qa.export.shortcuts import Trial, fastest_harmless
     from qa.export.tracing import traced_graph
 
     graph = traced_graph(stored, subclass)
     sample = [(example.question, example.context) for path in _SAMPLE for example in read_examples(path)]
-    quantized = quantized_if_harmless(graph, stored, [*sample, *pairs])
-    graphs = {GRAPH: graph} if quantized is None else {GRAPH: quantized, FLOAT32_GRAPH: graph}
+    can_skip = stored.config.members > 1 and stored.config.can_abstain
+    skipping = partial(traced_graph, stored, subclass, first_may_decide=True) if can_skip else None
+    fast = fastest_harmless(graph, Trial(graph, stored, [*sample, *pairs]), skipping)
+    graphs = {GRAPH: graph} if fast is None else {GRAPH: fast, FLOAT32_GRAPH: graph}
     return sealed({name: one.SerializeToString() for name, one in graphs.items()}, stored)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import xxhash
 from onnx import helper, numpy_helper
 
 _LARGEST_WEIGHT = 63  # with larger ones, sums overflow on processors that lack VNNI
@@ -18,14 +19,17 @@ _SATURATING_BIAS = 30.0
 _RUNTIME = "com.microsoft"
 
 
-def weight_products(model: onnx.ModelProto) -> list[onnx.NodeProto]:
-    """The LSTMs, and the products with a large constant matrix."""
-    large = {t.name for t in model.graph.initializer if len(t.dims) == 2 and np.prod(t.dims) >= _FEWEST_WEIGHTS}
-    return [n for n in model.graph.node if n.op_type == "LSTM" or n.op_type == "MatMul" and n.input[1] in large]
+def weight_products(model: onnx.ModelProto) -> list[tuple[int, onnx.NodeProto]]:
+    """The LSTMs and the products with a large matrix, each with a hash of its weights that holds in any graph."""
+    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    large = {name for name, array in weights.items() if array.ndim == 2 and array.size >= _FEWEST_WEIGHTS}
+    nodes = [n for n in model.graph.node if n.op_type == "LSTM" or n.op_type == "MatMul" and n.input[1] in large]
+    return [(xxhash.xxh3_64_intdigest(weights[node.input[1]].tobytes()), node) for node in nodes]
 
 
-def in_int8(original: onnx.ModelProto, limits: Mapping[str, float]) -> onnx.ModelProto:
-    """`limits` has, by its name, each node to rewrite, with the largest size of its input."""
+def in_int8(original: onnx.ModelProto, largest_inputs: Mapping[int, float]) -> onnx.ModelProto:
+    """Rewrites the products whose weights' hashes are given."""
+    limits = {node.name: largest_inputs[key] for key, node in weight_products(original) if key in largest_inputs}
     rewriter = _Rewriter({tensor.name: numpy_helper.to_array(tensor) for tensor in original.graph.initializer})
     for node in original.graph.node:
         if node.name in limits:

@@ -35,7 +35,7 @@ _OPTIMIZERS = {
 _CHECKED_PAIRS = [("Who rang?", "Ada rang the bell at noon."), ("When was it rung?", "At noon."), ("Where?", "In town")]
 
 
-def traced_graph(stored: StoredModel, subclass: type | None) -> onnx.ModelProto:
+def traced_graph(stored: StoredModel, subclass: type | None, first_may_decide: bool = False) -> onnx.ModelProto:
     """A float32 graph from a batch's arrays, by their names, to `logits`. It is checked against the model."""
     config, (corpus, passage_of) = stored.config, tokenize_pairs(_CHECKED_PAIRS)
     windows = covering_windows(corpus, passage_of, config.max_context, config.max_question)
@@ -44,6 +44,7 @@ def traced_graph(stored: StoredModel, subclass: type | None) -> onnx.ModelProto:
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     with tf.device("CPU"):  # on a GPU, stock recurrent layers would be traced as cuDNN's operators
         model = restore_model(stored, Runtime(precision="float32", lstm_kernel="keras"), subclass)
+        model.first_may_decide = first_may_decide
         expected = model(batch)
         try:
             graph = _converted(model, batch)

@@ -9,6 +9,7 @@ from keras import ops
 from qa.backend import IS_JAX, Shape, Tensor, has_gpu
 from qa.config import Config
 from qa.forward_pass import Kernels, forward_pass
+from qa.kernels.second_opinion import with_second_opinions
 from qa.layers.span import span_loss
 
 Inputs = Mapping[str, Tensor]  # as qa.preprocess.batching.Batcher describes
@@ -74,8 +75,11 @@ class Ensemble(SpanModel):
     def __init__(self, members: Sequence[SpanModel], **options: Any) -> None:
         super().__init__(members[0].config, **options)
         self.members = list(members)
+        self.first_may_decide = False  # a shortcut for answering, which export may take
 
     def call(self, inputs: Inputs, training: bool = False) -> Tensor:
+        if self.first_may_decide:
+            return with_second_opinions(self.members[0], self.members[1:], inputs)
         first, *others = (member(inputs, training=training) for member in self.members)
         return sum(others, first) / len(self.members)
 
