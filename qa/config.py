@@ -86,7 +86,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     clip_norm: Annotated[Amount, "Limit on the gradients' global norm; 0 is no limit."] = 10.0
     weight_averaging: Annotated[Share, "Decay of a moving average of the weights, kept as the model; 0 is none."] = 0.0
     batch_size: Annotated[Size, "Examples in a step, over all devices."] = 150
-    epochs: Annotated[Size, "Passes over the training data."] = 12
+    epochs: Annotated[
+        Size | None, "Passes over the training data. Fine-tuning takes 3, or up to 6 of a small file."
+    ] = 12
     max_steps: Annotated[Count, "Stop after this many steps; 0 is no limit."] = 0
     seed: Annotated[Count, "Seeds the weights, the data order and dropout."] = 0
 

@@ -128,6 +128,6 @@ def fine_tuning(model: str | os.PathLike[str], **changes: Any) -> Config:
     from qa.storage import model_folder, read_description
 
     config = read_description(model_folder(model)).settings
-    gentle = {"learning_rate": config.learning_rate / 4, "batch_size": 16, "epochs": 3, "max_steps": 0, "seed": 0}
-    from_the_data = {"validation_share": None, "max_answer": None, "abstain": config.abstain or None}
+    gentle = {"learning_rate": config.learning_rate / 4, "batch_size": 16, "max_steps": 0, "seed": 0}
+    from_the_data = {"epochs": None, "validation_share": None, "max_answer": None, "abstain": config.abstain or None}
     return customised(changed(config, **gentle, **from_the_data, cropped_epochs=0), **changes)

@@ -158,7 +158,7 @@ def test_fine_tuning_learns_long_answers(tmp_path, cache, no_export):
     sources = {"train_file": path, "dev_file": path, "init_from": "bundled", "cache_dir": cache}
     assert qa.train(qa.fine_tuning("bundled"), tmp_path, runtime=SINGLE, **sources)["dev_em"] >= 95
     settings = read_description(tmp_path).settings
-    assert (settings.max_answer, settings.validation_share) == (27, 0.2)
+    assert (settings.max_answer, settings.validation_share, settings.epochs) == (27, 0.2, 6)
 
 
 def test_any_preset_learns_to_abstain(tmp_path, cache, no_export):

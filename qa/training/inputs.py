@@ -14,6 +14,8 @@ from qa.preprocess.vectors import Vectors
 from qa.storage import Description, StoredModel, read_model
 from qa.training.plan import Plan
 
+_ENOUGH_EXAMPLES_SEEN = 2400  # fine-tuning on fewer is still improving when it stops
+
 
 class Inputs(NamedTuple):
     dataset: Dataset
@@ -75,6 +77,7 @@ def _from_the_data(config: Config, dataset: Dataset, usable: int, start: StoredM
     usual_limit = start and start.config.max_answer or USUAL_MAX_ANSWER
     return {
         "abstain": config.can_abstain or any(example.impossible for example in dataset.examples),
+        "epochs": min(max(3, -(-_ENOUGH_EXAMPLES_SEEN // max(usable, 1))), 6),
         "max_answer": dataset.answer_limit(usual_limit),
         "validation_share": usual_share(usable),
     }

@@ -33,7 +33,7 @@ class Plan:
         self._distractors = self._wrong_passages() if config.distractors else self.windows[:0]
         self._distractors_per_epoch = min(len(self._distractors), round(config.distractors * len(self.windows)))
         self.steps_per_epoch = -(-(len(self.windows) + self._distractors_per_epoch) // config.batch_size)
-        self.total_steps = min(config.epochs * self.steps_per_epoch, config.max_steps or 2**63)
+        self.total_steps = min((config.epochs or 1) * self.steps_per_epoch, config.max_steps or 2**63)
 
     def reasons(self) -> str:
         """Why examples are left out, with a count and an id for each reason."""

@@ -168,7 +168,7 @@ class RunFolder:
         # The vectors are compared by content below, so their file may move.
         old, new = stored.settings, changed(wanted.settings, vectors=stored.settings.vectors)
         names = [name for name in old.__struct_fields__ if _in_effect(old, name) != _in_effect(new, name)]
-        longer = {"epochs"} if new.epochs > old.epochs else set()
+        longer = {"epochs"} if (new.epochs or 0) > (old.epochs or 0) else set()
         if old.max_steps and (new.max_steps > old.max_steps or not new.max_steps):
             longer.add("max_steps")
         differences = [
