@@ -34,7 +34,7 @@ ROWS = {
     "hidden150": Row("hidden150", _SHORT, "29.3 / 46.2"),
     "hidden150_filtered": Row("hidden150_filtered", _SHORT, "44.3 / 59.2"),
     "glove300": Row("glove300", _SHORT, "38.6 / 52.1"),
-    "end_lstm": Row("end_lstm", _SHORT, "35.2 / 51.5"),
+    "end_lstm": Row("end_lstm", {}, "35.2 / 51.5"),
     "bidaf": Row("bidaf", _SHORT),
     "conv": Row("conv", _SMALL_VECTORS, "1.2 / 13.4 (dev)"),
     "conv-short": Row("conv", _SMALL_VECTORS | _SHORT),

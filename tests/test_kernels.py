@@ -1,5 +1,7 @@
 """What exists for speed gives the values and the gradients of the plain arithmetic, weight by weight."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -8,6 +10,7 @@ from support import SINGLE, all_windows, first_shard, small
 import qa
 from qa.config import changed
 from qa.forward_pass import forward_pass
+from qa.kernels import gather_kernel
 from qa.kernels.factored import convolve, project, scale_features, scale_tokens, take_rows
 from qa.layers.attention import AttentionFlow, Bilinear
 from qa.models.weights import named_weights
@@ -68,10 +71,12 @@ def gradient_errors(config, shard, width, **other):
 
 
 @pytest.mark.parametrize("name", ["filtered", "conv", "fast"])
-def test_our_kernels_agree_with_stock_operations(name, dataset, vectors):
-    config = small(name)
+def test_our_kernels_agree_with_stock_operations(name, dataset, vectors, monkeypatch):
+    config, compiled = small(name), Mock(wraps=gather_kernel.backward)
+    monkeypatch.setattr(gather_kernel, "backward", lambda *arrays: compiled(*arrays))
     errors = gradient_errors(config, first_shard(config, dataset, vectors), vectors.width, lstm_kernel="keras")
-    assert 0 < max(errors.values()) < 1e-3, errors  # 0 would mean that the same code ran twice
+    assert compiled.called
+    assert max(errors.values()) < 1e-3, errors
 
 
 @pytest.mark.parametrize("name", ["filtered", "conv", "bidaf", "fast", "conv_deep"])
