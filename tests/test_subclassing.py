@@ -6,9 +6,11 @@ import shutil
 import keras
 import numpy as np
 import pytest
+from scipy.special import softmax
 from support import KERAS, ROOT, SAMPLE_TRAIN, SINGLE, assert_same_arrays, small
 
 import qa
+from examples.authors_model import SETTINGS, AuthorsAttention, AuthorsModel
 from qa.config import changed
 from qa.storage import read_model
 
@@ -62,3 +64,26 @@ def test_stock_layers_resume_exactly(tmp_path, vector_file, cache, no_export):
 def test_the_class_must_suit_the_settings():
     with pytest.raises(qa.InputError, match="are for a ResidualReader"):
         qa.build_model(qa.preset("fast"), Stock)
+
+
+def test_the_authors_attention_is_their_equations_on_padded_tensors():
+    random, lengths, limit = np.random.default_rng(0), [(5, 2), (3, 4)], 9
+    h, u = random.standard_normal((2, 5, 6), np.float32), random.standard_normal((2, 4, 6), np.float32)
+    masks = (np.arange(size) < np.array(lengths)[:, [side]] for side, size in enumerate((5, 4)))
+    attention = AuthorsAttention(limit)
+    found = np.asarray(attention(h, u, *masks))
+    for row, (tokens, words) in enumerate(lengths):
+        passage, question = (np.pad(x, [(0, limit - len(x)), (0, 0)]) for x in (h[row, :tokens], u[row, :words]))
+        s = passage @ attention.similarity.kernel.numpy() @ question.T
+        u_tilde, h_tilde = softmax(s, axis=0) @ question, np.tile(softmax(s.max(1)) @ passage, (limit, 1))
+        expected = np.hstack([passage, h_tilde, passage * u_tilde, passage * h_tilde])
+        np.testing.assert_allclose(found[row, :tokens], expected[:tokens], atol=1e-5)
+
+
+def test_the_authors_model_sees_no_capitalised_word(tmp_path, vector_file, cache):
+    config = small("baseline", **SETTINGS, vectors=vector_file, filter="sum", epochs=1)
+    qa.train(config, tmp_path, model=AuthorsModel, runtime=SINGLE, train_file=SAMPLE_TRAIN, cache_dir=cache)
+    pairs = [("Who rang?", f"The {word} rang.") for word in ("Lamp", "Tower", "lamp", "tower")]
+    lamp, tower, small_lamp, small_tower = (p.logits for p in qa.load(tmp_path, runtime=SINGLE).read(pairs))
+    assert np.array_equal(lamp, tower)
+    assert not np.array_equal(small_lamp, small_tower)
