@@ -27,6 +27,7 @@ ANSWERING = [
 ]
 TRAINING = [
     "filelock>=3.15",
+    "huggingface_hub>=1",
     "keras>=3.16,<4",
     "llvmlite",
     "numba>=0.62",

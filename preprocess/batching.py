@@ -9,6 +9,7 @@ from .tokens import Corpus
 from .vectors import Vectors
 
 Batch = dict[str, np.ndarray]
+SEQUENCES = "context", "question", "pieces", "segments", "first_pieces", "last_pieces"  # of any length
 
 _BUCKET_TOKENS = 4
 _QUESTION_BUCKET_TOKENS = 4
@@ -97,13 +98,19 @@ def blank_batch(vector_width: int, needs: Needs) -> Batch:
     return batch | {"weight": np.ones(1, np.float32)}
 
 
-def shuffled_batches(windows: np.ndarray, size: int, random: np.random.Generator) -> list[np.ndarray]:
-    """Every window once, in batches drawn from length buckets, in random order."""
-    shuffled = windows[random.permutation(len(windows))]
-    bucket = (shuffled["length"] + random.integers(_BUCKET_TOKENS)) // _BUCKET_TOKENS
-    # Up one bucket and down the next, so that a batch that spans two has similar questions too.
-    question = shuffled["question_length"] // _QUESTION_BUCKET_TOKENS * (1 - 2 * (bucket % 2))
-    ordered = shuffled[np.lexsort((question, bucket))]
+def shuffled_batches(
+    windows: np.ndarray, size: int, random: np.random.Generator, pieces: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Every window once, in batches drawn from length buckets, in random order.
+
+    `pieces` holds the lengths of their excerpts, if those are re-read, which then matter most.
+    """
+    lengths = (windows["length"], windows["question_length"]) if pieces is None else (pieces, windows["length"] // 8)
+    order = random.permutation(len(windows))
+    bucket = (lengths[0][order] + random.integers(_BUCKET_TOKENS)) // _BUCKET_TOKENS
+    # Up one bucket and down the next, so that a batch that spans two is alike in its other length too.
+    other = lengths[1][order] // _QUESTION_BUCKET_TOKENS * (1 - 2 * (bucket % 2))
+    ordered = windows[order[np.lexsort((other, bucket))]]
     return [ordered[first : first + size] for first in size * random.permutation(-(-len(ordered) // size))]
 
 

@@ -31,6 +31,10 @@ class Vectors(ABC):
     def lookup(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Each word's vector, and its rank by frequency. Unknown words get zeros and UNKNOWN."""
 
+    def pieces(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The words' pieces, end to end, and how many each word has."""
+        raise InputError(f"{self.path}: a re-reader needs the bundled vectors, which are of word pieces")
+
 
 class WordVectors(Vectors):
     """One row a word, found through a sorted index of 64-bit hashes."""
@@ -74,10 +78,13 @@ class PieceVectors(Vectors):
         pieces = self._tokenizer.encode(word.encode(errors="replace").decode(), add_special_tokens=False).ids
         return pieces or [self._unknown_piece]
 
-    def lookup(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    def pieces(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         pieces = list(map(self._pieces, words))
-        counts = np.array([len(ids) for ids in pieces])
-        flat, firsts = np.fromiter(chain.from_iterable(pieces), np.int64), counts.cumsum() - counts
+        return np.fromiter(chain.from_iterable(pieces), np.int64), np.array([len(ids) for ids in pieces])
+
+    def lookup(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        flat, counts = self.pieces(words)
+        firsts = counts.cumsum() - counts
         sums = self.table[flat[firsts]] * self._scales[flat[firsts], None]
         for place in range(1, counts.max()):  # few words have a second piece, and reduceat is slow on rows
             longer = np.flatnonzero(counts > place)

@@ -6,14 +6,11 @@ from .questions import QUESTION_WORDS
 from .tokens import Corpus
 
 NO_ANSWER = -1
+NEAR_MISS = -2  # no answer either, though the question was written for this passage; only a re-reader is told
 
-# `first` and `question_first` count the corpus's tokens; `offset` counts the passage's.
-WINDOW = np.dtype(
-    [
-        (name, np.int64)
-        for name in ("example", "question_first", "question_length", "first", "length", "offset", "start", "end")
-    ]
-)
+# `first` and `question_first` count the corpus's tokens; `offset` counts the passage's. `seed` picks an excerpt.
+_FIELDS = "example", "question_first", "question_length", "first", "length", "offset", "start", "end", "seed"
+WINDOW = np.dtype([(name, np.int64) for name in _FIELDS])
 
 
 def covering_windows(corpus: Corpus, passage_of: np.ndarray, max_context: int, max_question: int) -> np.ndarray:
@@ -26,8 +23,8 @@ def covering_windows(corpus: Corpus, passage_of: np.ndarray, max_context: int, m
 
     windows = np.zeros(len(example), WINDOW)
     windows["example"] = example
-    windows["question_first"] = _question_firsts(corpus, len(passage_of), max_question)[example]
-    windows["question_length"] = np.minimum(sizes[example], max_question)
+    firsts, lengths = question_tokens(corpus, len(passage_of), max_question)
+    windows["question_first"], windows["question_length"] = firsts[example], lengths[example]
     windows["offset"] = position * beyond[example] // np.maximum(steps[example], 1)
     windows["first"] = corpus.bounds[passage_of[example]] + windows["offset"]
     windows["length"] = np.minimum(sizes[passage_of[example]], max_context)
@@ -35,14 +32,13 @@ def covering_windows(corpus: Corpus, passage_of: np.ndarray, max_context: int, m
     return windows
 
 
-def _question_firsts(corpus: Corpus, questions: int, max_question: int) -> np.ndarray:
-    """Where to start reading each question. One that is too long keeps its end, unless it asks at its start."""
-    firsts = corpus.bounds[:questions].copy()
-    excess = np.diff(corpus.bounds[: questions + 1]) - max_question
-    for index in np.flatnonzero(excess > 0):
+def question_tokens(corpus: Corpus, questions: int, max_question: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each question's first token and length. One that is too long keeps its end, unless it asks at its start."""
+    firsts, sizes = corpus.bounds[:questions].copy(), np.diff(corpus.bounds[: questions + 1])
+    for index in np.flatnonzero(sizes > max_question):
         if corpus.words[corpus.ids[firsts[index]]].lower() not in QUESTION_WORDS:
-            firsts[index] += excess[index]
-    return firsts
+            firsts[index] += sizes[index] - max_question
+    return firsts, np.minimum(sizes, max_question)
 
 
 def answer_windows(windows: np.ndarray, spans: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The few things that keras.ops cannot say, for TensorFlow and for JAX."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from qa.preprocess.batching import Batch, Padding
+from qa.preprocess.batching import SEQUENCES, Batch, Padding
 from qa.preprocess.errors import InputError
 
 Tensor = Any
@@ -54,9 +55,23 @@ def call_numpy(
     return [tf.ensure_shape(x, shape) for x, (shape, _) in zip(tf.nest.flatten(results), outputs, strict=True)]
 
 
+def onnx_operator(name: str, inputs: Sequence[Tensor], shape: Shape, **attributes: Any) -> Tensor:
+    """For export only: a marker that TensorFlow cannot fold, and that qa/export turns into this ONNX operator."""
+    tensors = [tf.convert_to_tensor(x) for x in inputs]
+    (result,) = tf.raw_ops.PyFuncStateless(input=tensors, token=json.dumps([name, attributes]), Tout=[tf.float32])
+    return tf.ensure_shape(result, shape)
+
+
 def take(table: Tensor, rows: Tensor) -> Tensor:
     """table[rows]. keras.ops.take would first wrap negative indices round, in a dozen more operations."""
     return keras.ops.take(table, rows, axis=0) if IS_JAX else tf.gather(keras.ops.cast(table, table.dtype), rows)
+
+
+def take_each(values: Tensor, places: Tensor) -> Tensor:
+    """keras.ops.take_along_axis on the last axis, in operations that ONNX has."""
+    (*outer, length), flat = keras.ops.shape(values), keras.ops.reshape(values, (-1,))
+    firsts = keras.ops.reshape(keras.ops.arange(0, keras.ops.shape(flat)[0], length), (*outer, 1))
+    return take(flat, firsts + places)
 
 
 def uniform(shape: Shape, seed: Tensor) -> Tensor:
@@ -76,7 +91,7 @@ def signature(batch: Batch) -> dict[str, Any]:
     specs = {}
     for name, array in batch.items():
         shape: list[int | None] = [None] * array.ndim
-        if array.ndim > 1 and name not in ("context", "question"):
+        if array.ndim > 1 and name not in SEQUENCES:
             shape[-1] = array.shape[-1]
         specs[name] = tf.TensorSpec(shape, array.dtype)
     return specs

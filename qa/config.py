@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from qa.preprocess.errors import InputError
+from qa.preprocess.pieces import POSITIONS
 
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Size = Annotated[int, Meta(ge=1, le=100_000)]
@@ -18,6 +19,7 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 Decoder = Literal["bounded", "swap", "ordered"]
 USUAL_MAX_ANSWER = 17  # tokens; 98% of SQuAD's answers fit
+REREADING = "rereader", "rereader_layers", "rereader_width", "rereader_heads", "reread_tokens", "skimmer_weight"
 S = TypeVar("S", bound=msgspec.Struct)
 
 
@@ -67,6 +69,16 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         bool | None, 'Learn to say "no answer". Unless given: if there are distractors or questions with no answer.'
     ] = None
 
+    # Re-reading
+    rereader: Annotated[
+        str, "A pretrained BERT encoder, by hub name or folder, that re-reads the likeliest sentences; empty is none."
+    ] = ""
+    rereader_layers: Annotated[Size, "How many of its layers are kept."] = 12
+    rereader_width: Annotated[Size, "Its hidden size."] = 384
+    rereader_heads: Annotated[Size, "Its attention heads."] = 12
+    reread_tokens: Annotated[Size, "About how many tokens are re-read for an answer."] = 70
+    skimmer_weight: Annotated[Amount, "The weight of BiDAF's logits, beside the re-reader's."] = 0.5
+
     # Regularisation
     dropout: Annotated[Share, "Dropout rate."] = 0.2
     dropout_at: Annotated[Literal["inputs", "outputs"], "Drop each layer's inputs, or its outputs."] = "outputs"
@@ -111,6 +123,10 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             raise ValueError("hidden must be a multiple of the number of filter_widths")
         if self.distractors and not self.can_abstain:
             raise ValueError("distractors need abstain")
+        if self.rereader and (self.vectors != "bundled" or self.optimizer != "adam"):
+            raise ValueError("rereader needs vectors=bundled and optimizer=adam")
+        if self.rereader and self.max_context + self.max_question + 3 > POSITIONS:
+            raise ValueError(f"with a rereader, max_context and max_question may add up to {POSITIONS - 3} at most")
 
 
 class Runtime(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -159,6 +175,7 @@ def ignored_settings(config: Config) -> dict[str, str]:
         ("filter_widths", config.encoder == "lstm", "an encoder with convolutions"),
         ("batch_norm_decay", not config.batch_norm, "batch_norm"),
         ("crop_tokens", not config.cropped_epochs, "cropped_epochs of 1 or more"),
+        *((name, not config.rereader, "a rereader") for name in REREADING[1:]),
     ]
     return {name: needs for name, ignored, needs in rules if ignored}
 

@@ -60,6 +60,14 @@ def percentages(scores: Sequence[tuple[float, float]]) -> tuple[float, float]:
     return 100.0 * sum(matches) / len(scores), 100.0 * sum(overlaps) / len(scores)
 
 
+def calibration_error(scores: Sequence[float], right: Sequence[float]) -> float:
+    """The expected gap between a score and the share of answers that are right, in 10 equal bins."""
+    gaps = [0.0] * 10
+    for score, is_right in zip(scores, right, strict=True):
+        gaps[max(0, min(int(10 * score), 9))] += score - is_right
+    return sum(map(abs, gaps)) / len(scores)
+
+
 def evaluate(examples: Sequence[Example], predictions: Mapping[str, str]) -> dict[str, float]:
     """What the official script prints: 2.0's if some question has no answer, and otherwise 1.1's."""
     scores = score_questions(examples, predictions)

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from qa.config import Config
+from qa.config import REREADING, Config
 from qa.preprocess.arrays import Stored
+
+# The fingerprint of the model that release 0.1.0 bundled. Runs that it started still name it as their origin.
+FIRST_BUNDLED_MODEL = "13e00c597910295c498f3788680bbcdc"
 
 # What format 1 meant by a setting that its earliest files lack.
 _ADDED_SETTINGS = {"cropped_epochs": 0, "crop_tokens": 64, "second_attention": False, "members": 1}
@@ -24,7 +27,11 @@ _ORDER = """members characters categories highway word_projection alignment cont
 
 
 def upgrade_description(content: dict[str, Any]) -> dict[str, Any]:
-    if content["format_version"] > 1 or not isinstance(content.get("settings"), dict):
+    if not isinstance(content.get("settings"), dict):
+        return content
+    if "rereader" not in content["settings"]:  # without one, the rest of these have no effect
+        content = content | {"settings": {name: getattr(Config(), name) for name in REREADING} | content["settings"]}
+    if content["format_version"] > 1:
         return content
     settings = _ADDED_SETTINGS | content["settings"]
     return content | {"format_version": 2, "settings": settings | {"abstain": bool(settings.get("distractors"))}}

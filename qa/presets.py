@@ -56,6 +56,19 @@ _FAST = Config(
     cropped_epochs=3,
     epochs=3,
 )
+_BEST = changed(
+    _FAST,
+    members=2,
+    abstain=True,
+    dropout=0.2,
+    distractors=0.08,
+    learning_rate=0.0025,
+    weight_decay=0.1,
+    batch_size=128,
+    crop_tokens=64,
+    cropped_epochs=10,
+    epochs=12,
+)
 
 PRESETS = {
     "baseline": Preset("He, Sun and Chen's BiDAF, without the filtering layer.", _BASELINE),
@@ -97,19 +110,26 @@ PRESETS = {
     ),
     "fast": Preset("Ours: the least time to a good score.", _FAST),
     "best": Preset(
-        "Ours: the bundled model. Two networks like `fast` train for longer, and learn to abstain on wrong passages.",
+        "Ours: two networks like `fast` that train for longer, and learn to abstain on wrong passages.",
+        _BEST,
+    ),
+    "reread": Preset(
+        "Ours: the bundled model. One network of `best` skims, and a pretrained MiniLM re-reads a few sentences.",
         changed(
-            _FAST,
-            members=2,
-            abstain=True,
-            dropout=0.2,
-            distractors=0.08,
-            learning_rate=0.0025,
-            weight_decay=0.1,
-            batch_size=128,
-            crop_tokens=64,
-            cropped_epochs=10,
-            epochs=12,
+            _BEST,
+            members=1,
+            rereader="cross-encoder/ms-marco-MiniLM-L12-v2",
+            dropout=0.1,
+            distractors=0.04,
+            optimizer="adam",
+            learning_rate=2e-4,
+            warmup_steps=200,
+            cooldown=0.8,
+            weight_decay=0.0,
+            clip_norm=2.0,
+            batch_size=48,
+            cropped_epochs=0,
+            epochs=1,
         ),
     ),
 }

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from qa.answering.decoding import Calibration
-from qa.config import Config
+from qa.config import Config, changed
 from qa.migration import upgrade_description, upgrade_weights
 from qa.preprocess.arrays import Stored, read_arrays, write_arrays
 from qa.preprocess.errors import DamagedFileError, InputError
@@ -38,6 +38,18 @@ class StoredModel(NamedTuple):
     weights: dict[str, np.ndarray]
     calibration: Calibration
     fingerprint: str
+
+    def skimmer(self) -> "StoredModel":
+        """The model without its re-reader."""
+        if not self.config.rereader:
+            return self
+        config, weights = changed(self.config, rereader=""), part_of(self.weights, "skimmer")
+        return self._replace(config=config, weights=weights, calibration=self.calibration.of_skimmer())
+
+
+def part_of(weights: Mapping[str, np.ndarray], part: str) -> dict[str, np.ndarray]:
+    """The weights of one of a model's networks, under that network's own names."""
+    return {name.removeprefix(f"{part}."): array for name, array in weights.items() if name.startswith(f"{part}.")}
 
 
 def model_folder(model: PathLike) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from qa.answering.graphs import GRAPH, find_graph
+from qa.answering.graphs import find_graph, graph_file, networks
 from qa.preprocess.errors import InputError
 from qa.preprocess.sources import BUNDLED
 from qa.storage import CONFIG, MODEL, VECTORS, read_model
@@ -38,7 +38,7 @@ def write_bundle(models: Sequence[str], out: Path) -> int:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out}: already exists. Choose a new or empty folder.")
     stored = [read_model(model) for model in models]
-    graphs = [find_graph(model) for model in stored]
+    graphs = [{graph_file(one): find_graph(model, one) for one in networks(model)} for model in stored]
     requirements = pinned_requirements()
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
@@ -46,11 +46,12 @@ def write_bundle(models: Sequence[str], out: Path) -> int:
         shutil.copytree(Path(__file__).parent, folder / "qa", ignore=shutil.ignore_patterns(*_NOT_FOR_PREDICTION))
         for path in *_licence_files(), BUNDLED.parent / "MODEL_CARD.md":
             shutil.copyfile(path, folder / path.name)
-        for number, (model, graph) in enumerate(zip(stored, graphs, strict=True), 1):
+        for number, (model, own_graphs) in enumerate(zip(stored, graphs, strict=True), 1):
             (copy := folder / f"model{number}").mkdir()
             for name in (CONFIG, MODEL, VECTORS):
                 shutil.copyfile(model.folder / name, copy / name)
-            (copy / GRAPH).write_bytes(graph)
+            for name, graph in own_graphs.items():
+                (copy / name).write_bytes(graph)
         flags = " ".join(f'--model="$here/model{number}"' for number in range(1, len(models) + 1))
         (folder / "run.sh").write_text(_SCRIPT.format(models=flags), newline="\n")
         (folder / "run.sh").chmod(0o755)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qa.answering.search import SourcedAnswer
-from qa.metrics import score_answer
+from qa.metrics import calibration_error, score_answer
 from qa.preprocess.files import PathLike, read_text
 from qa.preprocess.squad import Example
 
@@ -37,8 +37,7 @@ def summary(examples: Sequence[Example], answers: Sequence[SourcedAnswer]) -> st
     pairs = list(zip(examples, answers, strict=True))
     exact, f1 = 100 * np.mean([score_answer(a.text, [gold.text for gold in e.answers]) for e, a in pairs], axis=0)
     # A score is the chance of matching one person's answer.
-    right = np.array([score_answer(a.text, [e.answers[0].text])[0] for e, a in pairs])
-    scores = np.array([answer.score for answer in answers])
-    error = np.abs(np.bincount(np.minimum(scores * 10, 9).astype(int), scores - right)).sum() / len(scores)
+    right = [score_answer(a.text, [e.answers[0].text])[0] for e, a in pairs]
+    error = calibration_error([answer.score for answer in answers], right)
     found = np.mean([answer.found for answer in answers])
     return f"{exact:.1f} EM, {f1:.1f} F1, {found:.1%} found, calibration error {error:.3f}, {len(pairs):,} questions"

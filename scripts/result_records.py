@@ -14,6 +14,7 @@ from qa.history import METRICS, best_record, read_history
 from qa.metrics import score_questions
 from qa.preprocess.squad import Example
 from qa.storage import read_description
+from qa.training.calibration import predictions
 
 _SETTINGS, _DEV_SCORES = "config.json", "dev-scores.json"
 
@@ -37,8 +38,7 @@ def write_record(run: Path, folder: Path, dev: Sequence[Example], hardware: str)
     scores = {}
     for kind in "bounded", "swap" if reader.scorers[0].config.encoder == "lstm" else "ordered":
         decoder = reader.decoder._replace(kind=kind)
-        answers = {e.id: decoder.answers(passage, 1)[0].text for e, passage in zip(dev, passages, strict=True)}
-        matches, overlaps = zip(*score_questions(dev, answers), strict=True)
+        matches, overlaps = zip(*score_questions(dev, predictions(decoder, dev, passages)), strict=True)
         scores[kind] = {"em": list(map(int, matches)), "f1": [round(f1, 4) if f1 % 1 else int(f1) for f1 in overlaps]}
     folder.mkdir(parents=True, exist_ok=True)
     for name in _SETTINGS, METRICS:

@@ -11,6 +11,7 @@ class Row(NamedTuple):
     changes: dict[str, Any]
     published: str = ""  # EM / F1: He et al.'s "Val" column, or Miller's dev score
     seeds: tuple[int, ...] = (0,)
+    dataset: str = "squad1.1"
 
     def config(self, seed: int) -> Config:
         return preset(self.preset, **self.changes, seed=seed)
@@ -45,6 +46,7 @@ ROWS = {
     "conv_deep": Row("conv_deep", {}),
     "fast": Row("fast", {}, seeds=(0, 1)),
     "best": Row("best", {}),
+    "baseline-squad2": Row("baseline", _SHORT, dataset="squad2.0"),
 }
 
 

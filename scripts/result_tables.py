@@ -27,18 +27,24 @@ def read_records(results: Path) -> Records:
 
 
 def with_tables(page: str, records: Records) -> str:
-    """The page, with each table replaced. A table is found by its first heading."""
     published = {name: runs for name, runs in records.items() if ROWS[name].published}
-    others = {name: runs for name, runs in records.items() if name not in published}
+    squad_2 = {name: runs for name, runs in records.items() if ROWS[name].dataset == "squad2.0"}
+    others = {name: runs for name, runs in records.items() if name not in published | squad_2}
     for headings, *rows in (
         _scores("The papers' runs", published),
         _scores("Other runs", others),
+        _scores("On SQuAD 2.0", squad_2),
         _filter_gains(records),
     ):
-        lines = [_line(headings), "|---" * len(headings) + "|", *map(_line, rows)]
-        before, after = re.split(rf"(?m)^\| {headings[0]} \|.*(?:\n\|.*)*", page)
-        page = before + "\n".join(lines) + after
+        page = with_table(page, headings, rows)
     return page
+
+
+def with_table(page: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The page, with a new table in place of the one that has the same first heading."""
+    lines = [_line(headings), "|---" * len(headings) + "|", *map(_line, rows)]
+    before, after = re.split(rf"(?m)^\| {headings[0]} \|.*(?:\n\|.*)*", page)
+    return before + "\n".join(lines) + after
 
 
 def _scores(title: str, records: Records) -> Iterator[list[str]]:

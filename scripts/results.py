@@ -37,10 +37,11 @@ def main(arguments: list[str]) -> None:
     for name, seed in runs:
         row, run = ROWS[name], ROOT / "runs" / run_name(name, seed)
         settings = f"--preset={row.preset}", *row.flags().values(), f"--seed={seed}", f"--run_dir={run}"
+        settings += (f"--train_file={row.dataset}",)
         if subprocess.run([sys.executable, ROOT / "train.py", *settings]).returncode:
             failed.append(run.name)
         else:
-            write_record(run, RESULTS / run.name, read_scorable(Sources().dev_path()), _HARDWARE.value)
+            write_record(run, RESULTS / run.name, read_scorable(Sources(row.dataset).dev_path()), _HARDWARE.value)
     records = read_records(RESULTS)
     PAGE.write_text(with_tables(PAGE.read_text("utf-8"), records), "utf-8")
     if histories := {name: records[name][0].history for name in _CURVE_ROWS if records[name]}:

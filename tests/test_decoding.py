@@ -10,7 +10,7 @@ from qa.answering.boundaries import find_units
 from qa.answering.decoding import Answer, Calibration, Passage, SpanDecoder
 from qa.preprocess.squad import Example, Gold
 from qa.preprocess.tokens import tokenize
-from qa.training.validation import calibrate, with_threshold
+from qa.training.calibration import calibrate, with_threshold
 
 
 def passage(text, logits):

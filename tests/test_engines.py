@@ -12,7 +12,7 @@ from support import KERAS, SAMPLE_TEST, SINGLE, finish, small, start_python
 
 import qa
 from qa.answering.decoding import Calibration
-from qa.answering.graphs import FLOAT32_GRAPH, GRAPH, read_graph
+from qa.answering.graphs import graph_file, networks, read_graph
 from qa.answering.keras_engine import KerasEngine
 from qa.answering.onnx_engine import OnnxEngine
 from qa.export import shortcuts
@@ -37,8 +37,10 @@ def logits(reader, pairs=PAIRS):
     return np.concatenate([passage.logits for passage in reader.read(pairs)], 1)
 
 
-# The presets left out differ from another only in a size, or in their number of members.
-@pytest.mark.parametrize("name", [name for name in PRESETS if not name.startswith(("hidden150", "glove300", "fast"))])
+# The presets left out differ from another only in a size, or in their number of members. `reread` has its own test.
+@pytest.mark.parametrize(
+    "name", [name for name in PRESETS if not name.startswith(("hidden150", "glove300", "fast", "reread"))]
+)
 def test_the_engines_agree(name, vectors):
     config, random = small(name), np.random.default_rng(0)
     model = build_for_vectors(config, vectors.width, SINGLE)
@@ -58,7 +60,8 @@ def test_the_engines_agree(name, vectors):
 
 
 def test_the_bundled_graph_is_of_the_bundled_weights():
-    assert read_graph(BUNDLED, GRAPH, read_model("bundled"))
+    stored = read_model("bundled")
+    assert all(read_graph(BUNDLED, stored, network) for network in networks(stored))
     fast, exact = (reader.answer_many(PAIRS) for reader in (qa.load(), qa.load(runtime=KERAS)))
     assert sum(a.text == b.text for a, b in zip(fast, exact, strict=True)) >= len(PAIRS) - 1
     assert 0 < np.mean([abs(a.score - b.score) for a, b in zip(fast, exact, strict=True)]) < 0.08
@@ -85,7 +88,7 @@ def test_an_answer_does_not_depend_on_its_batch():
 
 def test_int8_is_used_only_where_it_is_harmless(trained, monkeypatch):
     stored = read_model(trained)
-    graph = onnx.load_from_string(read_graph(trained, FLOAT32_GRAPH, stored))
+    graph = onnx.load_from_string(read_graph(trained, stored, float32=True))
     trial = shortcuts.Trial(graph, stored, PAIRS)
     divergence, changed = trial.distance(in_int8(graph, trial.limits))
     for limits in (2 * divergence, changed), (divergence / 2, changed), (2 * divergence, changed - 0.01):
@@ -98,17 +101,17 @@ def test_int8_is_used_only_where_it_is_harmless(trained, monkeypatch):
 
 def test_a_damaged_or_stale_graph_is_never_used(trained, tmp_path):
     run = shutil.copytree(trained, tmp_path / "run")
-    stored, whole = read_model(run), (run / GRAPH).read_bytes()
-    assert read_graph(run, GRAPH, stored) == whole
-    (run / GRAPH).write_bytes(whole[:999] + bytes([whole[999] ^ 1]) + whole[1000:])
-    assert read_graph(run, GRAPH, stored) is None
+    stored, whole = read_model(run), (run / graph_file()).read_bytes()
+    assert read_graph(run, stored) == whole
+    (run / graph_file()).write_bytes(whole[:999] + bytes([whole[999] ^ 1]) + whole[1000:])
+    assert read_graph(run, stored) is None
     write_weights(run, {name: 2 * array for name, array in stored.weights.items()}, stored.calibration, 9)
-    assert read_graph(trained, GRAPH, read_model(run)) is None
+    assert read_graph(trained, read_model(run)) is None
 
 
 def test_a_graph_cannot_read_other_files(trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    onnx.save(onnx.load(trained / GRAPH), "split.onnx", save_as_external_data=True, location="weights.bin")
+    onnx.save(onnx.load(trained / graph_file()), "split.onnx", save_as_external_data=True, location="weights.bin")
     with pytest.raises(InputError, match="cannot load"):
         OnnxEngine((tmp_path / "split.onnx").read_bytes())
 

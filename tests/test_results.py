@@ -17,17 +17,17 @@ from scripts.result_tables import read_records, with_tables
 
 
 def test_every_preset_has_a_row():
-    assert {row.preset for row in ROWS.values()} == set(PRESETS)
+    assert {row.preset for row in ROWS.values()} == set(PRESETS) - {"reread"}  # which the model card reports
 
 
 def test_records_are_of_todays_presets():
     expected = {run_name(name, seed): row.config(seed) for name, row in ROWS.items() for seed in row.seeds}
-    for folder in (ROOT / "results").iterdir():
+    for folder in (ROOT / "results").glob("*-seed*"):
         record = read_record(folder)
         settings = {name: value for name, value in asdict(expected[folder.name]).items() if value is not None}
         assert settings.items() <= asdict(record.config).items(), folder.name
         assert record.history[-1]["epoch"] == record.config.epochs
-        assert record.dev.shape == (10_570, 2)
+        assert record.dev.shape == (11_873 if "squad2" in folder.name else 10_570, 2)
 
 
 def test_the_page_shows_the_records():
@@ -65,7 +65,9 @@ def test_tables_give_means_spreads_and_paired_gains():
     records = {name: [] for name in ROWS}
     records["baseline-short"] = [run("baseline-short", seed, 50 + 2 * seed, 60 + seed) for seed in range(3)]
     records["filtered-short"] = [run("filtered-short", 0, 51, 57), run("filtered-short", 2, 57, 61)]
-    tables = "| The papers' runs |\n\n| Other runs |\n|---|\n| old |\n\nBetween\n| With the filter |"
+    tables = (
+        "| The papers' runs |\n\n| On SQuAD 2.0 |\n\n| Other runs |\n|---|\n| old |\n\nBetween\n| With the filter |"
+    )
     page = with_tables(f"Before\n{tables}\n\nAfter", records)
     scores = "30.0 / 52.0 ± 2.0 | 50.0 / 61.0 ± 1.0 | 25.0 / 30.5 ± 0.5"
     assert f"| `baseline` | {scores} | 2 | 0, 1, 2 | glove.6B.100d | CPU | 1.5 |" in page

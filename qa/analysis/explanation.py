@@ -1,4 +1,4 @@
-"""What a model saw in one question: its probabilities, its filter and its attention."""
+"""What a model saw in one question: what it re-read, its probabilities, its filter and its attention."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -10,6 +10,7 @@ from qa.analysis.figures import filter_strength
 from qa.analysis.pages import render
 from qa.answering.keras_engine import KerasEngine
 from qa.answering.loading import load
+from qa.answering.rereading import Rereading
 from qa.config import Runtime
 from qa.forward_pass import forward_pass
 from qa.preprocess.batching import Batcher, Padding
@@ -26,7 +27,8 @@ def explanation_page(models: Sequence[str], question: str, context: str) -> byte
 def explain(folder: str, question: str, context: str) -> dict[str, Any]:
     """One model's view of the window that holds its answer."""
     reader = load(folder, runtime=_RUNTIME)
-    config, vectors, engine, _ = reader.scorers[0]
+    scorer = reader.scorers[0]
+    config, vectors, engine, _ = scorer.skimmer if isinstance(scorer, Rereading) else scorer
     passage = next(reader.read([(question, context)]))
     answer = reader.decoder.answers(passage, 1)[0]
     first, last = int(passage.starts.searchsorted(answer.start)), int(passage.ends.searchsorted(answer.end))
@@ -34,6 +36,11 @@ def explain(folder: str, question: str, context: str) -> dict[str, Any]:
     windows = covering_windows(corpus, passage_of, config.max_context, config.max_question)
     window = windows[[np.abs(windows["offset"] + windows["length"] / 2 - first).argmin()]]
     offset, length = int(window["offset"][0]), int(window["length"][0])
+
+    stretches = []
+    if isinstance(scorer, Rereading):
+        ((_, shortlist),) = scorer.logits_and_shortlists(corpus, passage_of, int)
+        stretches = np.split(shortlist, np.flatnonzero(np.diff(shortlist) > 1) + 1)
 
     with forward_pass() as watched:
         cast(KerasEngine, engine).model(Batcher(corpus, vectors, config)(window, Padding()))
@@ -55,6 +62,7 @@ def explain(folder: str, question: str, context: str) -> dict[str, Any]:
     return {
         "name": folder,
         "answer": answer,
+        "reread": [context[passage.starts[some[0]] : passage.ends[some[-1]]] for some in stretches],
         "tokens": tokens,
         "partial": len(windows) > 1,
         "question_words": [

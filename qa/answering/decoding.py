@@ -43,6 +43,11 @@ class Calibration(NamedTuple):
     temperature: float = 1.0
     ceiling: float = 1.0  # the highest score: even a sure answer can differ from a person's by a word
     threshold: float = 0.0  # the logit that the best span must pass to be `found`; abstaining has the logit 0
+    skimmer_temperature: float = 1.0  # for a model with a re-reader that answers without it
+    skimmer_ceiling: float = 1.0
+
+    def of_skimmer(self) -> "Calibration":
+        return Calibration(self.skimmer_temperature, self.skimmer_ceiling)
 
 
 class SpanDecoder(NamedTuple):

@@ -2,7 +2,8 @@
 
 import os
 
-from qa.answering.scorer import Engine
+from qa.answering.rereading import Rereading
+from qa.answering.scorer import Scorer
 from qa.config import Runtime
 from qa.devices import gpu_is_present, is_installed
 from qa.preprocess.errors import InputError
@@ -13,24 +14,26 @@ def may_use_keras(runtime: Runtime) -> bool:
     return _asks_for_keras(runtime) or runtime.engine == "auto" and gpu_is_present() and is_installed("tensorflow")
 
 
-def open_engine(stored: StoredModel, runtime: Runtime, subclass: type | None) -> Engine:
+def open_scorer(stored: StoredModel, runtime: Runtime, subclass: type | None, threads: int) -> Scorer | Rereading:
     if runtime.engine == "onnx" and (runtime.precision == "bfloat16" or runtime.lstm_kernel != "auto"):
         raise InputError("precision=bfloat16 and lstm_kernel are settings of the Keras engine, not of engine=onnx")
     can_build = subclass is not None or stored.subclass is None
     if runtime.engine == "keras" or can_build and may_use_keras(runtime):
         if not is_installed("keras"):
             raise InputError("The Keras engine needs the full install: in a clone, pip install .")
-        from qa.answering.keras_engine import KerasEngine
+        from qa.answering.keras_engine import keras_scorer
         from qa.backend import has_gpu
         from qa.models.building import restore_model
 
         if _asks_for_keras(runtime) or has_gpu():
-            return KerasEngine(restore_model(stored, runtime, subclass), stored.vectors.width)
+            return keras_scorer(restore_model(stored, runtime, subclass), stored.vectors, threads)
 
-    from qa.answering.graphs import find_graph
-    from qa.answering.onnx_engine import OnnxEngine
+    from qa.answering.graphs import find_graph, networks
+    from qa.answering.onnx_engine import OnnxEngine, OnnxRereader
 
-    return OnnxEngine(find_graph(stored, runtime.precision == "float32", subclass))
+    main, *more = (find_graph(stored, one, runtime.precision == "float32", subclass) for one in networks(stored))
+    scorer = Scorer(stored.config, stored.vectors, OnnxEngine(main), threads)
+    return Rereading(scorer, OnnxRereader(more[0], stored.weights, threads).logits) if more else scorer
 
 
 def _asks_for_keras(runtime: Runtime) -> bool:

@@ -14,29 +14,40 @@ from qa.preprocess.errors import InputError
 from qa.preprocess.files import default_folder, write_bytes
 from qa.storage import StoredModel
 
-# The graph that answers by default, and beside one that takes shortcuts such as int8, the exact one.
-GRAPH, FLOAT32_GRAPH = "model.onnx", "model.float32.onnx"
+NETWORKS = MAIN, REREADER = "model", "rereader"  # the first is the skimmer, in a model that has the second
 _DOC_STRING = b"\x32\x20"  # ONNX's field for a description, with a length of 32
 _SEAL_BYTES = 34
 
 
-def find_graph(stored: StoredModel, float32: bool = False, subclass: type | None = None) -> bytes:
-    name = FLOAT32_GRAPH if float32 else GRAPH
+def graph_file(network: str = MAIN, float32: bool = False) -> str:
+    """The graph that answers by default, and beside one that takes shortcuts such as int8, the exact one."""
+    return f"{network}.float32.onnx" if float32 else f"{network}.onnx"
+
+
+GRAPH_FILES = [graph_file(network, float32) for network in NETWORKS for float32 in (False, True)]
+
+
+def networks(stored: StoredModel) -> tuple[str, ...]:
+    return NETWORKS if stored.config.rereader else (MAIN,)
+
+
+def find_graph(stored: StoredModel, network: str = MAIN, float32: bool = False, subclass: type | None = None) -> bytes:
     cached = default_folder("cache") / f"graphs-{_identity(stored)}"
     for folder in stored.folder, cached:
-        if graph := read_graph(folder, name, stored):
+        if graph := read_graph(folder, stored, network, float32):
             return graph
     graphs = _exported(stored, subclass)
     with suppress(OSError):  # with no cache to write to, each load exports again
         cached.mkdir(0o700, parents=True, exist_ok=True)
         write_graphs(cached, graphs)
-    return graphs.get(name, graphs[GRAPH])
+    return graphs.get(graph_file(network, float32), graphs[graph_file(network)])
 
 
-def read_graph(folder: Path, name: str, stored: StoredModel) -> bytes | None:
+def read_graph(folder: Path, stored: StoredModel, network: str = MAIN, float32: bool = False) -> bytes | None:
     """The graph, if it is whole and was made from these weights."""
     # Where there is no int8 graph, the default one is the float32 one, and its seal says so.
-    for file, role in [(name, name), (GRAPH, "both")]:
+    name = graph_file(network, float32)
+    for file, role in [(name, name), (graph_file(network), "both")]:
         with suppress(OSError):
             content = (folder / file).read_bytes()
             if content[-_SEAL_BYTES:] == _seal(content[:-_SEAL_BYTES], role, stored):
@@ -45,15 +56,19 @@ def read_graph(folder: Path, name: str, stored: StoredModel) -> bytes | None:
 
 
 def write_graphs(folder: Path, graphs: dict[str, bytes]) -> None:
-    for name, graph in graphs.items():
-        write_bytes(folder / name, graph)
-    if FLOAT32_GRAPH not in graphs:
-        (folder / FLOAT32_GRAPH).unlink(missing_ok=True)
+    for name in GRAPH_FILES:
+        if name in graphs:
+            write_bytes(folder / name, graphs[name])
+        else:
+            (folder / name).unlink(missing_ok=True)
 
 
-def sealed(graphs: dict[str, bytes], stored: StoredModel) -> dict[str, bytes]:
-    """Each graph, ending in a checksum of itself and of the model that it came from. It is still an ONNX file."""
-    return {name: graph + _seal(graph, name if len(graphs) > 1 else "both", stored) for name, graph in graphs.items()}
+def sealed(stored: StoredModel, network: str, exact: bytes, fast: bytes | None) -> dict[str, bytes]:
+    """A network's graphs by file name. Each ends in a checksum of itself and its model, and is still an ONNX file."""
+    if fast is None:
+        return {graph_file(network): exact + _seal(exact, "both", stored)}
+    graphs = {graph_file(network): fast, graph_file(network, float32=True): exact}
+    return {name: graph + _seal(graph, name, stored) for name, graph in graphs.items()}
 
 
 def _seal(graph: bytes, role: str, stored: StoredModel) -> bytes:

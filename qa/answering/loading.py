@@ -7,9 +7,8 @@ from typing import Any, get_args
 import numpy as np
 
 from qa.answering.decoding import Calibration, SpanDecoder
-from qa.answering.engines import open_engine
+from qa.answering.engines import open_scorer
 from qa.answering.reader import Reader
-from qa.answering.scorer import Scorer
 from qa.config import USUAL_MAX_ANSWER, Decoder, Runtime, changed
 from qa.preprocess.errors import InputError
 from qa.preprocess.files import PathLike
@@ -20,6 +19,7 @@ from qa.storage import read_model
 def load(
     model: PathLike | Sequence[PathLike] = "bundled",
     *,
+    reread: bool = True,
     decoder: Decoder = "bounded",
     max_answer: int | None = None,
     threads: int | None = None,
@@ -28,6 +28,7 @@ def load(
 ) -> Reader:
     """The bundled model, a run folder's best model, or an ensemble of several.
 
+    Without `reread`, a model that has a re-reader answers with its BiDAF alone: faster, and less accurate.
     `subclass` is the class that a run was trained with. It is needed only to answer on Keras.
     """
     if decoder not in get_args(Decoder):
@@ -35,19 +36,16 @@ def load(
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
     names: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
-    stored = [read_model(name) for name in names]
+    stored = [read_model(name) if reread else read_model(name).skimmer() for name in names]
     if not stored:
         raise InputError("No model was given")
     config = stored[0].config if max_answer is None else changed(stored[0].config, max_answer=max_answer)
     calibration = Calibration(*np.mean([one.calibration for one in stored], axis=0).tolist())
     can_abstain = all(one.config.can_abstain for one in stored)
-    engines = [open_engine(one, changed(runtime or Runtime()), subclass if one.subclass else None) for one in stored]
-    scorers = [
-        Scorer(one.config, one.vectors, engine, threads or core_count())
-        for one, engine in zip(stored, engines, strict=True)
-    ]
+    runtime = changed(runtime or Runtime())
+    scorers = [open_scorer(one, runtime, subclass if one.subclass else None, threads or core_count()) for one in stored]
     places = [name if name == "bundled" else one.folder.resolve() for name, one in zip(names, stored, strict=True)]
-    options = {"decoder": decoder, "max_answer": max_answer, "threads": threads, "runtime": runtime}
+    options = {"reread": reread, "decoder": decoder, "max_answer": max_answer, "threads": threads, "runtime": runtime}
     reopen = partial(_reopen, places, [one.fingerprint for one in stored], subclass=subclass, **options)
     return Reader(
         scorers, SpanDecoder(decoder, config.max_answer or USUAL_MAX_ANSWER, calibration, can_abstain), reopen

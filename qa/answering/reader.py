@@ -9,6 +9,7 @@ import numpy as np
 from qa.answering.boundaries import Units, find_units
 from qa.answering.decoding import Answer, Passage, SpanDecoder
 from qa.answering.pipeline import call_pipeline
+from qa.answering.rereading import Rereading
 from qa.answering.scorer import Progress, Scorer
 from qa.preprocess.errors import InputError
 from qa.preprocess.tokens import tokenize_pairs
@@ -28,7 +29,7 @@ class Reader:
     """Answers questions about passages, with one model or the mean logits of several. Threads may share one."""
 
     def __init__(
-        self, scorers: Sequence[Scorer], decoder: SpanDecoder, reopen: Callable[[], "Reader"] | None = None
+        self, scorers: Sequence[Scorer | Rereading], decoder: SpanDecoder, reopen: Callable[[], "Reader"] | None = None
     ) -> None:
         self.scorers, self.decoder, self._reopen = scorers, decoder, reopen
 

@@ -1,8 +1,8 @@
 """One model, as a function from tokenised questions and passages to logits over each whole passage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from qa.preprocess.vectors import Vectors
 from qa.preprocess.windows import covering_windows, stitch
 
 Progress = Callable[[int], object]
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 class Engine(Protocol):
@@ -45,13 +47,16 @@ class Scorer(NamedTuple):
                 by_window[index] = logits[row, :, :length].T
             return int(np.count_nonzero(chosen["offset"] == 0))
 
-        if len(batches) == 1:
-            progress(score(batches[0]))
-        else:
-            # Made for each call, because a forked process inherits no threads.
-            with ThreadPoolExecutor(self.threads) as pool:
-                for questions in pool.map(score, batches):
-                    progress(questions)
+        for questions in in_threads(score, batches, self.threads):
+            progress(questions)
         offsets = windows["offset"].tolist()
         firsts = windows["example"].searchsorted(np.arange(len(passage_of) + 1)).tolist()
         return [stitch(offsets[a:b], by_window[a:b]).T for a, b in zip(firsts, firsts[1:], strict=False)]
+
+
+def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> Iterator[Result]:
+    if len(jobs) == 1:
+        yield work(jobs[0])
+        return
+    with ThreadPoolExecutor(threads) as pool:  # made for each call, because a forked process inherits no threads
+        yield from pool.map(work, jobs)

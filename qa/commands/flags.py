@@ -63,6 +63,7 @@ def define_models(flags: FlagValues) -> None:
 
 def define_reader(flags: FlagValues) -> None:
     define_models(flags)
+    absl_flags.DEFINE_boolean("reread", True, "With --noreread, BiDAF answers alone: faster, and less accurate.", flags)
     absl_flags.DEFINE_enum(
         "decoder",
         "bounded",
@@ -82,4 +83,4 @@ def load_reader(flags: FlagValues) -> Any:
     if may_use_keras(runtime(flags)):
         tune_process(training=False)
     options = {"decoder": flags.decoder, "max_answer": flags.max_answer, "threads": flags.threads}
-    return load(flags.model, runtime=runtime(flags), **options)
+    return load(flags.model, reread=flags.reread, runtime=runtime(flags), **options)

@@ -1,8 +1,9 @@
-"""Rewriting a graph's weight products in int8, on scales that are fixed in advance.
+"""Rewriting a graph's weight products in int8, with their inputs' scales fixed in advance.
 
-A scale taken from a batch's own extremes would make an answer depend on its neighbours. ONNX Runtime's int8 LSTM
-insists on that, for its input and for its state at each step, so there the extremes are pinned: the input is clipped
-and given two columns that hold plus and minus its limit, and the state gets two units that are saturated each way.
+A scale taken from a batch's own extremes would make an answer depend on its neighbours, so only the re-reader, which
+takes one excerpt at a time, does that. ONNX Runtime's int8 LSTM insists on it, for its input and for its state at each
+step, so there the extremes are pinned: the input is clipped and given two columns that hold plus and minus its limit,
+and the state gets two units that are saturated each way.
 """
 
 from collections.abc import Mapping
@@ -13,10 +14,11 @@ import onnx
 import xxhash
 from onnx import helper, numpy_helper
 
-_LARGEST_WEIGHT = 63  # with larger ones, sums overflow on processors that lack VNNI
+from qa.rounding import rounded
+
 _FEWEST_WEIGHTS = 64 * 128  # a smaller product saves less than rounding its input costs
 _SATURATING_BIAS = 30.0
-_RUNTIME = "com.microsoft"
+RUNTIME = "com.microsoft"
 
 
 def weight_products(model: onnx.ModelProto) -> list[tuple[int, onnx.NodeProto]]:
@@ -27,8 +29,8 @@ def weight_products(model: onnx.ModelProto) -> list[tuple[int, onnx.NodeProto]]:
     return [(xxhash.xxh3_64_intdigest(weights[node.input[1]].tobytes()), node) for node in nodes]
 
 
-def in_int8(original: onnx.ModelProto, largest_inputs: Mapping[int, float]) -> onnx.ModelProto:
-    """Rewrites the products whose weights' hashes are given."""
+def in_int8(original: onnx.ModelProto, largest_inputs: Mapping[int, Any]) -> onnx.ModelProto:
+    """Rewrites the products whose weights' hashes are given. A limit of None is taken from each input as it comes."""
     limits = {node.name: largest_inputs[key] for key, node in weight_products(original) if key in largest_inputs}
     rewriter = _Rewriter({tensor.name: numpy_helper.to_array(tensor) for tensor in original.graph.initializer})
     for node in original.graph.node:
@@ -40,8 +42,7 @@ def in_int8(original: onnx.ModelProto, largest_inputs: Mapping[int, float]) -> o
     graph = helper.make_graph(rewriter.nodes, original.graph.name, original.graph.input, original.graph.output)
     used = set(_inputs(graph))
     graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in rewriter.constants.items() if name in used)
-    opsets = [*original.opset_import, helper.make_opsetid(_RUNTIME, 1)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=original.ir_version)
+    return helper.make_model(graph, opset_imports=original.opset_import, ir_version=original.ir_version)
 
 
 def _inputs(graph: onnx.GraphProto) -> list[str]:
@@ -54,12 +55,18 @@ class _Rewriter:
         self.constants = constants
         self.nodes: list[onnx.NodeProto] = []
 
-    def product(self, node: onnx.NodeProto, limit: float) -> None:
+    def product(self, node: onnx.NodeProto, limit: float | None) -> None:
         x, kernel = node.input
-        step, zero = np.array(limit / 127, np.float32), np.array(128, np.uint8)
         weights, scales, _ = self._rounded(kernel, self.constants[kernel])
-        rounded = self._add("QuantizeLinear", x, step, zero)
-        self._add("MatMulIntegerToFloat", rounded, weights, step, scales, zero, domain=_RUNTIME)
+        if limit is None:
+            levels, step, zero = outputs = f"{x}/levels", f"{x}/step", f"{x}/zero"
+            if not any(levels in earlier.output for earlier in self.nodes):
+                self.nodes.append(helper.make_node("DynamicQuantizeLinear", [x], outputs))
+            self._add("MatMulIntegerToFloat", levels, weights, step, scales, zero, domain=RUNTIME)
+            return
+        size, middle = np.array(limit / 127, np.float32), np.array(128, np.uint8)
+        levels = self._add("QuantizeLinear", x, size, middle)
+        self._add("MatMulIntegerToFloat", levels, weights, size, scales, middle, domain=RUNTIME)
 
     def lstm(self, node: onnx.NodeProto, limit: float) -> None:
         x, kernel, recurrent_kernel, bias, lengths = node.input
@@ -78,15 +85,14 @@ class _Rewriter:
         biases[:, 0, 3, -1] = -_SATURATING_BIAS  # the last unit's candidate
         (w, *w_scales), (r, *r_scales) = widened(kernel), widened(recurrent_kernel)
         inputs = pinned, w, r, biases.reshape(2, -1), lengths, "", "", "", *w_scales, *r_scales
-        options = {"domain": _RUNTIME, "direction": "bidirectional", "hidden_size": units + 2}
+        options = {"domain": RUNTIME, "direction": "bidirectional", "hidden_size": units + 2}
         states = self._add("DynamicQuantizeLSTM", *inputs, **options)
         self._add("Slice", states, np.array([0]), np.array([units]), np.array([3]))
 
     def _rounded(self, name: str, matrices: np.ndarray) -> list[str]:
         """[..., inputs, outputs] in int8, with a scale and a zero for each output. Shared weights stay shared."""
-        scales = np.maximum(np.abs(matrices).max(-2), 1e-12) / _LARGEST_WEIGHT
-        rounded = np.round(matrices / scales[..., None, :]).astype(np.int8)
-        parts = {f"{name}/int8": rounded, f"{name}/scales": scales, f"{name}/zeros": np.zeros(scales.shape, np.int8)}
+        whole, scales = rounded(matrices)
+        parts = {f"{name}/int8": whole, f"{name}/scales": scales, f"{name}/zeros": np.zeros(scales.shape, np.int8)}
         self.constants |= parts
         return list(parts)
 

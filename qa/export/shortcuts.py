@@ -26,7 +26,7 @@ class Distance(NamedTuple):
 
 
 class Trial:
-    """The exact graph's results on some questions: its probabilities, and the largest input of each product."""
+    """The exact graph's results on some questions: its logits, and the largest input of each product."""
 
     def __init__(self, exact: onnx.ModelProto, stored: StoredModel, pairs: Sequence[tuple[str, str]]) -> None:
         config, (corpus, passage_of) = stored.config, tokenize_pairs(pairs)
@@ -39,19 +39,24 @@ class Trial:
         watched.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
         engine, batcher = OnnxEngine(watched.SerializeToString()), Batcher(corpus, stored.vectors, config)
         self._batches = [batcher(windows[some], engine.padding(len(some))) for some in engine.batches(windows, 1)]
-        self._expected, self._windows = [], len(windows)
+        self._expected = []
         self.limits = dict.fromkeys((key for key, _ in products), 1e-6)
         for logits, *inputs in map(engine.run, self._batches):
-            self._expected.append(log_softmax(logits, 2))
+            self._expected.append(logits)
             for key, node in products:
                 self.limits[key] = max(self.limits[key], _HEADROOM * np.abs(inputs[names.index(node.input[0])]).max())
 
     def distance(self, graph: onnx.ModelProto) -> Distance:
-        found = map(OnnxEngine(graph.SerializeToString()).logits, self._batches)
-        both = [(p, log_softmax(logits, 2)) for p, logits in zip(self._expected, found, strict=True)]
-        divergence = sum((np.exp(p) * (p - q)).sum() for p, q in both)
-        changed = sum((p.argmax(2) != q.argmax(2)).sum() for p, q in both)
-        return Distance(divergence / self._windows, changed / (2 * self._windows))
+        return distance(self._expected, list(map(OnnxEngine(graph.SerializeToString()).logits, self._batches)))
+
+
+def distance(expected: Sequence[np.ndarray], found: Sequence[np.ndarray]) -> Distance:
+    """Between two lists of [B, 2, T] logits."""
+    both = [(log_softmax(p, 2), log_softmax(q, 2)) for p, q in zip(expected, found, strict=True)]
+    rows = sum(map(len, expected))
+    divergence = sum((np.exp(p) * (p - q)).sum() for p, q in both)
+    changed = sum((p.argmax(2) != q.argmax(2)).sum() for p, q in both)
+    return Distance(divergence / rows, changed / (2 * rows))
 
 
 def fastest_harmless(

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from qa.backend import Tensor, call_numpy
+from qa.backend import Tensor, call_numpy, onnx_operator
 from qa.kernels.factored import project
 
-LSTM_MARKER = "PyFuncStateless"  # stands for ONNX's LSTM in a traced graph; qa/export renames it
 _ONNX_GATES = [0, 3, 1, 2]  # input, output, forget, candidate
 
 
@@ -51,10 +50,9 @@ def onnx_bilstm(cells: Sequence[Any], x: Tensor, mask: Tensor) -> Tensor:
             for both in _weights(cells)
         )
     biases = np.pad(biases[..., 0], [(0, 0), (0, 4 * units)])  # ONNX has a second bias, for the recurrent product
-    # The marker is an operator that TensorFlow cannot fold or infer a shape for. It is never run.
     inputs = [ops.transpose(x, (1, 0, 2)), kernels, recurrent_kernels, biases, lengths]
-    (states,) = tf.raw_ops.PyFuncStateless(input=inputs, token="lstm", Tout=[tf.float32])
-    states.set_shape([None, 2, None, units])  # T, direction, B, d
+    shape = None, 2, None, units  # T, direction, B, d
+    states = onnx_operator("LSTM", inputs, shape, direction="bidirectional", hidden_size=units)
     return ops.reshape(ops.transpose(states, (2, 0, 1, 3)), (*ops.shape(lengths), -1, 2 * units))
 
 

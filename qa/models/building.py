@@ -9,6 +9,7 @@ import keras
 from qa.backend import has_bfloat16
 from qa.config import Config, Runtime, changed
 from qa.models.bidaf import BiDAF
+from qa.models.rereader import Rereader, SkimAndReread
 from qa.models.residual import ResidualReader
 from qa.models.span_model import Ensemble, SpanModel
 from qa.models.weights import assign, named_weights
@@ -16,8 +17,10 @@ from qa.preprocess.batching import blank_batch
 from qa.preprocess.downloads import GLOVE
 from qa.preprocess.errors import InputError
 from qa.preprocess.files import PathLike
+from qa.preprocess.pieces import blank_pieces
 from qa.preprocess.sources import Sources
-from qa.storage import StoredModel
+from qa.rounding import in_float32
+from qa.storage import StoredModel, part_of
 
 ModelClass = type[SpanModel]
 
@@ -49,9 +52,10 @@ def build_for_vectors(config: Config, width: int, runtime: Runtime, model: Model
     with _building(config.seed, "mixed_bfloat16" if bfloat16 else "float32"):
         members = [model(config) for _ in range(config.members)]
         built = Ensemble(members) if len(members) > 1 else members[0]
+        built = SkimAndReread(built) if config.rereader else built
         kernels = built.kernels if runtime.lstm_kernel == "auto" else runtime.lstm_kernel
         built.use_kernels("keras")  # the others take longer to load
-        built(blank_batch(width, config))
+        built(blank_batch(width, config) | (blank_pieces() if config.rereader else {}))
         built.use_kernels(kernels)
     return built
 
@@ -59,7 +63,17 @@ def build_for_vectors(config: Config, width: int, runtime: Runtime, model: Model
 def restore_model(stored: StoredModel, runtime: Runtime, model: ModelClass | None = None) -> SpanModel:
     check_class(stored, model)
     built = build_for_vectors(stored.config, stored.vectors.width, runtime, model)
-    assign(named_weights(built), stored.weights)
+    assign(named_weights(built), in_float32(stored.weights))
+    return built
+
+
+def restore_rereader(stored: StoredModel) -> Rereader:
+    """The re-reader alone, in float32 and on stock operations."""
+    with _building(0, "float32"):
+        built = Rereader(stored.config)
+        built.use_kernels("keras")
+        built(blank_pieces())
+    assign(named_weights(built), part_of(in_float32(stored.weights), "rereader"))
     return built
 
 

@@ -65,6 +65,10 @@ class SpanModel(keras.Model):
     def training_loss(self, inputs: Inputs, spans: Tensor) -> Tensor:
         return self.compute_loss(inputs, spans, self(inputs, training=True))
 
+    def rate_scales(self) -> dict[int, float]:
+        """For weights that learn faster or slower than the rest, by their ids."""
+        return {}
+
     def use_kernels(self, kernels: Kernels) -> None:
         self.kernels = kernels
 

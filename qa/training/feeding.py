@@ -69,7 +69,7 @@ def batches(config: Config, train_file: PathLike | Sequence[PathLike] | None = N
         raise InputError(f"No example can be trained on: {plan.reasons()}")
     if plan.left_out:
         print(f"{len(plan.left_out):,} examples are left out ({plan.reasons()})", file=sys.stderr)
-    batcher = Batcher(dataset.corpus, sources.vectors(config.vectors), config)
+    batcher = plan.batcher(sources.vectors(config.vectors))
 
     def arrays(windows: np.ndarray) -> tuple[Batch, np.ndarray]:
         inputs = batcher(windows, PADDING)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from qa.answering.graphs import FLOAT32_GRAPH, GRAPH, read_graph, write_graphs
+from qa.answering.graphs import networks, read_graph, write_graphs
 from qa.answering.loading import load
 from qa.backend import IS_JAX
 from qa.config import Runtime, changed
@@ -13,7 +13,7 @@ from qa.history import DEV_PREDICTION
 from qa.preprocess.errors import InputError
 from qa.preprocess.squad import Example, write_predictions
 from qa.storage import read_model
-from qa.training.validation import predictions, read_passages, scores
+from qa.training.calibration import predictions, read_passages, scores
 
 _EXPORT_QUESTIONS = 300
 
@@ -21,7 +21,7 @@ _EXPORT_QUESTIONS = 300
 def save_graphs(folder: Path, validation: Sequence[Example], subclass: type | None) -> bool:
     """Export the best model unless that is done, and say whether the folder now has its graphs."""
     stored = read_model(folder)
-    if all(read_graph(folder, name, stored) for name in (GRAPH, FLOAT32_GRAPH)):
+    if all(read_graph(folder, stored, one, float32) for one in networks(stored) for float32 in (False, True)):
         return True
     if IS_JAX:  # TensorFlow traces the graph, on the model's first use where that is installed
         return False

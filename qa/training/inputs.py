@@ -1,10 +1,13 @@
 """Everything that a run reads, loaded and checked before the first step, and the settings that follow from it."""
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import asdict
 
 from qa.config import USUAL_MAX_ANSWER, Config, changed
+from qa.migration import FIRST_BUNDLED_MODEL
 from qa.preprocess.dataset import Dataset, load_dataset
 from qa.preprocess.errors import InputError
 from qa.preprocess.sources import Sources
@@ -35,16 +38,22 @@ class Inputs(NamedTuple):
         return ", ".join(parts)
 
 
-def load_inputs(config: Config, sources: Sources, earlier: Config | None = None, subclass: str | None = None) -> Inputs:
-    """`earlier` holds the settings of the run that is being resumed, whose choices from the data stand."""
+def load_inputs(
+    config: Config, sources: Sources, earlier: Description | None = None, subclass: str | None = None
+) -> Inputs:
+    """`earlier` describes the run that is being resumed, whose choices from the data stand."""
     start = read_model(sources.init_from) if sources.init_from else None
+    origin = start.fingerprint if start else None
+    if earlier and sources.init_from == "bundled" and origin != earlier.inputs.get("init_from") == FIRST_BUNDLED_MODEL:
+        print("This run started from an earlier bundled model, so it keeps the settings that it has.", file=sys.stderr)
+        config, start, origin = earlier.settings, None, FIRST_BUNDLED_MODEL
     paths = sources.training_paths()
     dev = read_examples(sources.dev_path()) if sources.has_dev() else []
     dataset = load_dataset(paths, sources.folder("cache"))
     usable = np.setdiff1d(np.arange(len(dataset.examples)), list(dataset.unusable)).astype(int)
     open_settings = [name for name in config.__struct_fields__ if getattr(config, name) is None]
-    chosen = _from_the_data(config, dataset, len(usable), start)
-    config = changed(config, **{name: getattr(earlier, name) if earlier else chosen[name] for name in open_settings})
+    chosen = asdict(earlier.settings) if earlier else _from_the_data(config, dataset, len(usable), start)
+    config = changed(config, **{name: chosen[name] for name in open_settings})
 
     held_out, validation_fingerprint = np.zeros(len(dataset.examples), bool), None
     if sources.validation_file:
@@ -67,7 +76,7 @@ def load_inputs(config: Config, sources: Sources, earlier: Config | None = None,
         "train_file": dataset.fingerprint,
         "validation_file": validation_fingerprint,
         "vectors": vectors.fingerprint,
-        "init_from": start.fingerprint if start else None,
+        "init_from": origin,
     }
     description = Description(settings=config, inputs=fingerprints, subclass=subclass)
     return Inputs(dataset, plan, validation, dev, vectors, start, description)

@@ -19,7 +19,6 @@ from qa.config import Config, Runtime, changed
 from qa.devices import gpu_is_present
 from qa.history import best_record
 from qa.models.building import ModelClass, check_class, subclass_name
-from qa.preprocess.batching import Batcher
 from qa.preprocess.errors import InputError
 from qa.preprocess.files import PathLike, text_hash
 from qa.preprocess.sources import Sources
@@ -29,6 +28,7 @@ from qa.training.finishing import predict_dev, save_graphs
 from qa.training.inputs import Inputs, load_inputs
 from qa.training.interruption import Interrupted, deferred_signals
 from qa.training.run_folder import EVENTS, Best, Progress, RunFolder
+from qa.training.starting import is_whole, starting_weights
 from qa.training.step import Stepper, make_stepper
 from qa.training.validation import Validator
 
@@ -50,19 +50,21 @@ def train(
     """
     started = time.monotonic()
     runtime, folder = changed(runtime or Runtime()), RunFolder(Path(run_dir).expanduser())
-    inputs = load_inputs(changed(config), Sources(**sources), folder.settings(), subclass_name(model))
+    inputs = load_inputs(changed(config), Sources(**sources), folder.description(), subclass_name(model))
     config = inputs.description.settings
     stepper = make_stepper(config, inputs.vectors.width, runtime, model)
     if inputs.start:
         check_class(inputs.start, model)
-        stepper.state.start_from(inputs.start.weights)
+    if (inputs.start or config.rereader) and not folder.has_checkpoint():
+        stepper.state.start_from(starting_weights(config, inputs.vectors, inputs.start, stepper.state.model_arrays()))
     record: dict[str, Any] = {}
     with ExitStack() as stack:
         if stepper.is_chief:
             stack.enter_context(folder.locked())
             folder.claim(inputs.description, inputs.vectors, inputs.plan.left_out)
             print(inputs.summary(), _set_up(stepper), sep="\n", file=sys.stderr)
-        if not stepper.agree(text_hash(str((changed(config, vectors=""), inputs.description.inputs))) >> 1):
+        settings = msgspec.structs.asdict(config) | {"vectors": ""}  # their file may lie elsewhere on each worker
+        if not stepper.agree(text_hash(str((settings, inputs.description.inputs))) >> 1):
             raise InputError("The workers were given different settings or data")
         history = _Training(inputs, stepper, folder, runtime, model, started).run().history
         if stepper.is_chief:
@@ -115,7 +117,7 @@ class _Training:
         progress, plan = self.progress, self.plan
         if progress.step == plan.total_steps:
             return progress
-        unscored_start = self.inputs.start and not progress.step and not progress.history
+        unscored_start = is_whole(self.config, self.inputs.start) and not progress.step and not progress.history
         if self.stepper.is_chief:
             self.events.start(0 if unscored_start else progress.step + 1)
         if unscored_start:
@@ -159,7 +161,7 @@ class _Training:
     def _prefetched_steps(self) -> Iterator[Step]:
         """Each step's arrays are built while the step before it runs."""
         stepper = self.stepper
-        batcher = Batcher(self.inputs.dataset.corpus, self.inputs.vectors, self.config)
+        batcher = self.plan.batcher(self.inputs.vectors)
         shard = Sharder(
             self.config, batcher, PADDING, stepper.replicas, stepper.local_replicas, self.runtime.accumulate
         )

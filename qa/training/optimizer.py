@@ -13,7 +13,7 @@ from qa.models.weights import named_weights
 class Updater:
     def __init__(self, config: Config, model: keras.Model) -> None:
         self.config, self._weights, self._trained = config, named_weights(model), model.trainable_variables
-        self._optimizer = _optimizer(config, model.compute_dtype)
+        self._optimizer = _optimizer(config, model)
         self.state = self._build_optimizer()  # the optimiser's variables, under their weights' names
         self.averages = {
             name: keras.Variable(weight.numpy(), trainable=False, aggregation="only_first_replica")
@@ -59,6 +59,15 @@ class Updater:
         return state
 
 
+class ScaledAdam(keras.optimizers.Adam):
+    """Each weight has its own multiple of the learning rate."""
+
+    scales: tuple[float, ...]
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        super().update_step(gradient, variable, learning_rate * self.scales[self._get_variable_index(variable)])
+
+
 class QuickMuon(keras.optimizers.Muon):
     """Orthogonalises in the model's number type. The iteration is slow, and only approximate anyway."""
 
@@ -75,11 +84,13 @@ class QuickMuon(keras.optimizers.Muon):
         return ops.cast(x, "float32")
 
 
-def _optimizer(config: Config, number_type: str) -> keras.Optimizer:
+def _optimizer(config: Config, model: keras.Model) -> keras.Optimizer:
     rate = config.learning_rate
     match config.optimizer:
         case "adam":
-            return keras.optimizers.Adam(rate, epsilon=1e-8)
+            adam, scales = ScaledAdam(rate, epsilon=1e-8), model.rate_scales()
+            adam.scales = tuple(scales.get(id(weight), 1.0) for weight in model.trainable_variables)
+            return adam
         case "adadelta":
             return keras.optimizers.Adadelta(rate, epsilon=1e-6)
         case "muon":
@@ -87,5 +98,5 @@ def _optimizer(config: Config, number_type: str) -> keras.Optimizer:
             tables = {"exclude_embeddings": False, "exclude_layers": [r"embeddings[^/]*$"]}
             no_decay = {"weight_decay": None, "adam_weight_decay": None}
             muon = QuickMuon(rate, adam_beta_2=0.99, adam_lr_ratio=3, momentum=0.9, **tables, **no_decay)
-            muon.number_type = number_type
+            muon.number_type = model.compute_dtype
             return muon

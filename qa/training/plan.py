@@ -6,14 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from qa.config import Config
-from qa.preprocess.batching import shuffled_batches
+from qa.preprocess.batching import Batcher, shuffled_batches
 from qa.preprocess.dataset import Dataset
-from qa.preprocess.windows import answer_windows, covering_windows, cropped
+from qa.preprocess.vectors import Vectors
+from qa.preprocess.windows import NEAR_MISS, NO_ANSWER, answer_windows, covering_windows, cropped
+from qa.training.excerpts import ExcerptBatcher
 
 
 class Plan:
     def __init__(self, config: Config, dataset: Dataset, for_training: np.ndarray) -> None:
         self.config, self._dataset = config, dataset
+        self._excerpts: ExcerptBatcher | None = None
         every = covering_windows(dataset.corpus, dataset.passage_of, config.max_context, config.max_question)
         self._first_windows = every[every["offset"] == 0]
         allowed = self._first_windows if config.long_passages == "clip" else every
@@ -22,7 +25,9 @@ class Plan:
         impossible = np.array([example.impossible for example in dataset.examples])
         impossible[list(dataset.unusable)] = False
         if config.can_abstain:
-            self.windows = np.concatenate([self.windows, self._first_windows[impossible & for_training]])
+            unanswered = self._first_windows[impossible & for_training]
+            unanswered["start"] = unanswered["end"] = NEAR_MISS if config.rereader else NO_ANSWER
+            self.windows = np.concatenate([self.windows, unanswered])
 
         unused = np.setdiff1d(np.flatnonzero(for_training), self.windows["example"]).tolist()
         too_far = f"the answer does not fit within max_context ({config.max_context} tokens)"
@@ -34,6 +39,13 @@ class Plan:
         self._distractors_per_epoch = min(len(self._distractors), round(config.distractors * len(self.windows)))
         self.steps_per_epoch = -(-(len(self.windows) + self._distractors_per_epoch) // config.batch_size)
         self.total_steps = min((config.epochs or 1) * self.steps_per_epoch, config.max_steps or 2**63)
+
+    def batcher(self, vectors: Vectors) -> Batcher:
+        """What turns this plan's windows into arrays. With a re-reader, batches then go by its excerpts' lengths."""
+        if not self.config.rereader:
+            return Batcher(self._dataset.corpus, vectors, self.config)
+        self._excerpts = ExcerptBatcher(self._dataset.corpus, vectors, self.config)
+        return self._excerpts
 
     def reasons(self) -> str:
         """Why examples are left out, with a count and an id for each reason."""
@@ -65,7 +77,10 @@ class Plan:
         chosen = np.concatenate([self.windows, distractors])
         if number < self.config.cropped_epochs:
             chosen = cropped(chosen, self.config.crop_tokens, random)
-        return shuffled_batches(chosen, self.config.batch_size, random)
+        if not self._excerpts:
+            return shuffled_batches(chosen, self.config.batch_size, random)
+        chosen["seed"] = random.integers(2**31, size=len(chosen))
+        return shuffled_batches(chosen, self.config.batch_size, random, self._excerpts.sizes(chosen))
 
     def _wrong_passages(self) -> np.ndarray:
         """Each training question with another passage of its article, where that one lacks the answer's text."""

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from qa.answering.decoding import Calibration
-from qa.answering.graphs import FLOAT32_GRAPH, GRAPH
+from qa.answering.graphs import GRAPH_FILES
 from qa.config import Config, changed, ignored_settings
 from qa.history import DEV_PREDICTION, METRICS, best_record
 from qa.migration import upgrade_checkpoint
@@ -80,9 +80,9 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def settings(self) -> Config | None:
-        """Those of the run that was started here, if one was."""
-        return read_description(self.path).settings if (self.path / CONFIG).exists() else None
+    def description(self) -> Description | None:
+        """That of the run that was started here, if one was."""
+        return read_description(self.path) if (self.path / CONFIG).exists() else None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -105,7 +105,7 @@ class RunFolder:
             if (self.path / MODEL).exists() and not (self.path / CHECKPOINT).exists():
                 raise InputError(f"{self.path}: holds a model but no checkpoint. Use a new run_dir, with init_from.")
         else:
-            for name in (MODEL, GRAPH, FLOAT32_GRAPH, VECTORS, CHECKPOINT, METRICS, LEFT_OUT, EVENTS, DEV_PREDICTION):
+            for name in (MODEL, *GRAPH_FILES, VECTORS, CHECKPOINT, METRICS, LEFT_OUT, EVENTS, DEV_PREDICTION):
                 if (self.path / name).exists():
                     raise InputError(f"{self.path}: holds {name} but no {CONFIG}. Use a new run_dir.")
         for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
@@ -114,8 +114,11 @@ class RunFolder:
         self._link(vectors)
         self._write_lines(LEFT_OUT, [{"id": key, "reason": reason} for key, reason in left_out.items()])
 
+    def has_checkpoint(self) -> bool:
+        return (self.path / CHECKPOINT).exists()
+
     def read_checkpoint(self) -> Checkpoint | None:
-        if not (self.path / CHECKPOINT).exists():
+        if not self.has_checkpoint():
             return None
         stored = read_arrays(self.path / CHECKPOINT)
         arrays, progress = upgrade_checkpoint(stored, self._config()), msgspec.convert(stored.notes, Progress)
