@@ -9,7 +9,6 @@ ANSWERING = [
     "lxml>=6",
     "markdown-it-py>=4",
     "msgspec>=0.19",
-    "nltk>=3.10.4",
     "numpy>=2",
     "onnxruntime>=1.23",
     "packaging",
@@ -62,7 +61,7 @@ setup(
         "parquet": ["pyarrow"],
         "report": ["jinja2", "matplotlib"],
         "test": ["hypothesis", "jax", "jinja2", "matplotlib", "mypy", "pyarrow", "pytest", "pytest-xdist", "ruff"]
-        + ["setuptools>=70.1"],  # to build the wheel with no network
-        "bench": ["torch==2.13.0", "transformers"],
+        + ["nltk", "setuptools>=70.1"],  # a reference tokeniser, and building the wheel with no network
+        "bench": ["nltk", "torch==2.13.0", "transformers"],
     },
 )

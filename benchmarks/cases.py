@@ -200,15 +200,17 @@ def _contests(
 
 
 def bundled(bench: Bench) -> None:
-    """Both readers answer all of dev. DistilBERT takes its faster use of the cores for each job."""
+    """Each reader answers all of dev. DistilBERT takes its faster use of the cores for each job."""
     by_core, together = Setup("bert", "int8", replicas=True), Setup("bert", "int8")
-    whole = bench.race([bench.ours, by_core], jobs.predict, None, bench.dealt(bench.pairs), 10**9)
-    speeds, name = rates(whole, len(bench.pairs) / bench.rounds), "DistilBERT, int8 on ONNX Runtime"
-    row("Bundled model, dev", speeds[bench.ours], name, speeds[by_core], "questions/s")
-    singly = bench.race([bench.ours, by_core, together], jobs.predict, None, bench.dealt(bench.pairs, 60), 1)
-    ours, *theirs = latencies(singly, 50).values()
-    row("Bundled model, one question", ours, name, min(theirs), "ms")
-    for reader, setup in ("Bundled model", bench.ours), (name, by_core):
+    ours = {"Bundled reader": Setup("our reader"), "With `--noreread`": Setup("our skimmer")}
+    whole = bench.race([*ours.values(), by_core], jobs.predict, None, bench.dealt(bench.pairs), 10**9)
+    singly = bench.race([*ours.values(), by_core, together], jobs.predict, None, bench.dealt(bench.pairs, 100), 1)
+    speeds, times = rates(whole, len(bench.pairs) / bench.rounds), latencies(singly, 50)
+    name = "DistilBERT, int8 on ONNX Runtime"
+    for reader, setup in ours.items():
+        row(f"{reader}, dev", speeds[setup], name, speeds[by_core], "questions/s")
+        row(f"{reader}, one question", times[setup], name, min(times[by_core], times[together]), "ms")
+    for reader, setup in (ours | {name: by_core}).items():
         answers = zip((e.id for e in bench.dev), sum((result[0] for _, result in whole[setup]), []), strict=True)
         note(f"{reader}, on dev", "{exact_match:.1f} EM, {f1:.1f} F1".format(**evaluate(bench.dev, dict(answers))))
 

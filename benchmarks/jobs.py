@@ -146,8 +146,8 @@ def _reader(setup: Setup, model: Path | None) -> Any:
         from benchmarks.bert_peer import BertReader
 
         return BertReader(setup.replicas)
-    if setup.framework == "our reader":
-        return load(model or "bundled")
+    if setup.framework in ("our reader", "our skimmer"):
+        return load(model or "bundled", reread=setup.framework == "our reader")
     stored = read_model(model)
     config, table = stored.config, stored.vectors
     peer = _torch_peer(setup, config, table.width)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Setup(NamedTuple):
-    framework: str  # ours, our reader, torch, onnx (the PyTorch peer, exported), keras, bert or plain
+    framework: str  # ours, our reader, our skimmer, torch, onnx (the PyTorch peer, exported), keras, bert or plain
     precision: str = "float32"
     allocator: bool = False  # our allocator settings
     replicas: bool = False  # our thread settings: a single-threaded replica for each core

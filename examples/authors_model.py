@@ -1,6 +1,6 @@
 """He, Sun and Chen's model as their public code has it, which is not as their paper has it.
 
-Usage: python examples/authors_model.py RUN_DIR [--filter]
+Usage: python examples/authors_model.py RUN_DIR [--filter] [--epochs=12] [--seed=0]
 
 docs/papers.md lists the differences. They are here, and not settings of the package, because most are mistakes.
 """
@@ -73,6 +73,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run_dir")
     parser.add_argument("--filter", action="store_true", help="Add the filtering layer, as a plain sum.")
+    parser.add_argument("--epochs", type=int, default=12)
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    config = qa.preset("baseline", **SETTINGS, filter="sum" if options.filter else "none")
+    chosen = {"filter": "sum" if options.filter else "none", "epochs": options.epochs, "seed": options.seed}
+    config = qa.preset("baseline", **SETTINGS, **chosen)
     print(qa.train(config, options.run_dir, model=AuthorsModel))

@@ -2,16 +2,16 @@
 
 import functools
 import re
-from typing import Any
 
 QUESTION_WORDS = frozenset(["what", "which", "who", "whom", "whose", "when", "where", "why", "how"])
 
 _ALWAYS_READ_WORDS = 20  # a question this short is read whole
 _MOST_WORDS = 32  # more than this, with its punctuation, would pass the bundled model's limit
 _MOST_CHARACTERS = 20_000  # of a question longer still, only the two ends are looked at
-_ABBREVIATIONS = "mr mrs ms dr st jr sr mt prof vs inc ltd co no u.s u.k e.g i.e etc"
+_ABBREVIATIONS = "mr mrs ms dr st jr sr mt prof vs inc ltd co no etc"
 _WORD = re.compile(r"\w+")
-_INNER_BREAK = re.compile(r"[.?!]\W?\s+\S|\n\s*\n")
+_AFTER_NO_ABBREVIATION = "".join(rf"(?<!\b{re.escape(word)}\.)" for word in _ABBREVIATIONS.split()) + r"(?<!\b[a-z]\.)"
+_BREAK = re.compile(rf"""(?:(?<=[.?!]){_AFTER_NO_ABBREVIATION}|(?<=[.?!]["'”’)\]]))\s+|\n\s*\n""", re.IGNORECASE)
 _LEAD_IN = re.compile(rf"[,:;–—-]\s+(?=(?:\w+ )?(?:{'|'.join(sorted(QUESTION_WORDS))})\b)", re.IGNORECASE)
 _FULL_STOP = re.compile(r"(?<=[a-z0-9]{3})\.$|!$")
 
@@ -29,9 +29,7 @@ def plain_question(question: str, context: str) -> str:
 
 
 def _to_the_point(question: str, context: str) -> str:
-    sentences = [question]
-    if _INNER_BREAK.search(question):
-        sentences = [s for part in re.split(r"\n\s*\n", question) for s in _sentence_splitter().tokenize(part)]
+    sentences = [sentence for part in _BREAK.split(question) if (sentence := part.strip())]
     if len(sentences) == 1:
         return _without_lead_in(question)
     stems = _stems(context)
@@ -65,12 +63,3 @@ def _share_in(stems: frozenset[str], sentence: str) -> float:
 @functools.lru_cache(1)  # a passage's questions come together
 def _stems(text: str) -> frozenset[str]:
     return frozenset(word[:5] for word in _WORD.findall(text.lower()) if len(word) > 3) - QUESTION_WORDS
-
-
-@functools.cache
-def _sentence_splitter() -> Any:
-    from nltk.tokenize.punkt import PunktParameters, PunktSentenceTokenizer  # slow to import, and rarely needed
-
-    parameters = PunktParameters()
-    parameters.abbrev_types = set(_ABBREVIATIONS.split())
-    return PunktSentenceTokenizer(parameters)

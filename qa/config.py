@@ -76,7 +76,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     rereader_layers: Annotated[Size, "How many of its layers are kept."] = 12
     rereader_width: Annotated[Size, "Its hidden size."] = 384
     rereader_heads: Annotated[Size, "Its attention heads."] = 12
-    reread_tokens: Annotated[Size, "About how many tokens are re-read for an answer."] = 70
+    reread_tokens: Annotated[Size, "About the most tokens that are re-read for an answer."] = 100
     skimmer_weight: Annotated[Amount, "The weight of BiDAF's logits, beside the re-reader's."] = 0.5
 
     # Regularisation

@@ -16,7 +16,7 @@ from qa.preprocess.sources import BUNDLED
 from qa.storage import CONFIG, MODEL, VECTORS, read_model
 
 _FOR_PREDICTION = (
-    "absl-py msgspec nltk numpy onnxruntime platformdirs regex safetensors tokenizers tqdm xxhash".split()  # noqa: SIM905
+    "absl-py msgspec numpy onnxruntime platformdirs regex safetensors tokenizers tqdm xxhash".split()  # noqa: SIM905
 )
 _NOT_FOR_PREDICTION = "__pycache__ analysis bundled documents export kernels layers models training".split()  # noqa: SIM905
 _SCRIPT = """\

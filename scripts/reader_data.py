@@ -36,9 +36,8 @@ def write_reader_data(squad_1: PathLike, squad_2: PathLike, natural_questions: P
     train = [rng.random() < _MISLEADING_SHARE and forger.misleading(e) or e for e in first]
     train += [e for e in second if (e.question, e.context) not in known]
     train += filter(None, (forger.unanswerable(e) for e in first if rng.random() < _UNANSWERABLE_SHARE))
-    train += 2 * [
-        e for e in queries if natural_questions_part(e) == "train" and e.title.replace(" ", "_") not in held_out
-    ]
+    queries = [e for e in queries if natural_questions_part(e) == "train" and e.title.replace(" ", "_") not in held_out]
+    train += 2 * queries
     train = [as_people_type(example, rng) for example in train]
     train += [as_people_type(e, rng) for e in first if rng.random() < _REPEATED_SHARE]
     _write(folder / TRAIN, train)

@@ -1,5 +1,6 @@
 """The rows of the table in docs/results.md: what each one trains, and the score that its paper printed."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from qa.config import Config
@@ -12,6 +13,7 @@ class Row(NamedTuple):
     published: str = ""  # EM / F1: He et al.'s "Val" column, or Miller's dev score
     seeds: tuple[int, ...] = (0,)
     dataset: str = "squad1.1"
+    example: str = ""  # the command under examples/ that trains it, where train.py cannot
 
     def config(self, seed: int) -> Config:
         return preset(self.preset, **self.changes, seed=seed)
@@ -19,8 +21,21 @@ class Row(NamedTuple):
     def flags(self) -> dict[str, str]:
         return {name: f"--no{name}" if value is False else f"--{name}={value}" for name, value in self.changes.items()}
 
+    def command(self, run: Path, seed: int) -> list[str]:
+        """Python's arguments, from the repository's root."""
+        if self.example:
+            return [
+                *f"examples/{self.example}".split(),
+                str(run),
+                f"--epochs={self.config(seed).epochs}",
+                f"--seed={seed}",
+            ]
+        settings = f"--preset={self.preset}", *self.flags().values(), f"--seed={seed}"
+        return ["train.py", *settings, f"--run_dir={run}", f"--train_file={self.dataset}"]
+
 
 _SHORT, _SMALL_VECTORS = {"epochs": 2}, {"vectors": "glove.6B.100d"}
+_AUTHORS = {"shared_encoder": False, "dropout_mask": "element", "character_filters": 1, "epochs": 4}
 
 ROWS = {
     "baseline": Row("baseline", {}, "43.1 / 57.2"),
@@ -32,6 +47,8 @@ ROWS = {
     "baseline-unmodelled": Row("baseline", _SHORT | {"modelling_layers": 0}),
     "filtered-sum": Row("filtered", _SHORT | {"filter": "sum"}),
     "filtered_max": Row("filtered_max", _SHORT),
+    "authors": Row("baseline", _AUTHORS, example="authors_model.py"),
+    "authors-filtered": Row("baseline", _AUTHORS | {"filter": "sum"}, example="authors_model.py --filter"),
     "hidden150": Row("hidden150", _SHORT, "29.3 / 46.2"),
     "hidden150_filtered": Row("hidden150_filtered", _SHORT, "44.3 / 59.2"),
     "glove300": Row("glove300", _SHORT, "38.6 / 52.1"),

@@ -18,6 +18,7 @@ _WITHOUT_AND_WITH_FILTER = [
     ("baseline-short", "filtered-sum"),
     ("baseline-short", "filtered_max"),
     ("hidden150", "hidden150_filtered"),
+    ("authors", "authors-filtered"),
 ]
 
 
@@ -88,7 +89,7 @@ def _filter_gains(records: Records) -> Iterator[list[str]]:
 def _label(name: str) -> str:
     """The preset, and the flags that have no column of their own."""
     flags = [flag for setting, flag in ROWS[name].flags().items() if setting not in ("epochs", "vectors")]
-    return f"`{' '.join([ROWS[name].preset, *flags])}`"
+    return f"`{ROWS[name].example or ' '.join([ROWS[name].preset, *flags])}`"
 
 
 def _em_and_f1(by_seed: Sequence[np.ndarray]) -> str:

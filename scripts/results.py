@@ -1,4 +1,4 @@
-"""Train rows of the results table, record them in results/, and write docs/results.md's tables and figure from there.
+"""Train rows of the results table, record them in results/, and write the docs' tables and figures from there.
 
 Usage: python -m scripts.results [--hardware=TEXT] [--seeds=0,1] [all | ROW...]
 The same command resumes. With no rows, nothing is trained.
@@ -16,9 +16,11 @@ from qa.analysis.pages import png
 from qa.preprocess.sources import Sources
 from qa.preprocess.squad import read_scorable
 from qa.process import core_count
+from scripts.card_tables import CARD, with_scores
 from scripts.result_records import write_record
 from scripts.result_rows import ROWS, run_name
 from scripts.result_tables import read_records, with_tables
+from scripts.speed_picture import speed_picture
 
 ROOT = Path(__file__).parent.parent
 RESULTS, PAGE, CURVES = ROOT / "results", ROOT / "docs" / "results.md", ROOT / "docs" / "curves.png"
@@ -36,9 +38,7 @@ def main(arguments: list[str]) -> None:
     failed = []
     for name, seed in runs:
         row, run = ROWS[name], ROOT / "runs" / run_name(name, seed)
-        settings = f"--preset={row.preset}", *row.flags().values(), f"--seed={seed}", f"--run_dir={run}"
-        settings += (f"--train_file={row.dataset}",)
-        if subprocess.run([sys.executable, ROOT / "train.py", *settings]).returncode:
+        if subprocess.run([sys.executable, *row.command(run, seed)], cwd=ROOT).returncode:
             failed.append(run.name)
         else:
             write_record(run, RESULTS / run.name, read_scorable(Sources(row.dataset).dev_path()), _HARDWARE.value)
@@ -46,6 +46,8 @@ def main(arguments: list[str]) -> None:
     PAGE.write_text(with_tables(PAGE.read_text("utf-8"), records), "utf-8")
     if histories := {name: records[name][0].history for name in _CURVE_ROWS if records[name]}:
         CURVES.write_bytes(png(learning_curves(histories)))
+    CARD.write_text(with_scores(CARD.read_text("utf-8")), "utf-8")
+    (ROOT / "docs" / "speed.png").write_bytes(png(speed_picture((ROOT / "docs" / "performance.md").read_text("utf-8"))))
     if failed:
         sys.exit(f"These runs failed, and were not recorded: {', '.join(failed)}")
 

@@ -101,10 +101,16 @@ def test_top_answers_are_distinct():
     assert [answer.text for answer in answers] == ["red fox", "owl"]
 
 
+def test_what_the_power_adds_to_the_best_score_comes_from_the_others():
+    decoder = SpanDecoder(max_answer=1, calibration=Calibration(ceiling=0.9, power=0.5))
+    answers = decoder.answers(passage("x y z", [np.log([0.64, 0.27, 0.09]), [0, 0, 0]]), 3)
+    assert [answer.score for answer in answers] == pytest.approx([0.9 * 0.8, 0.9 * 0.15, 0.9 * 0.05], 1e-5)
+
+
 def test_calibration_is_recovered():
     random, text = np.random.default_rng(0), "w x y z"
     logits = random.normal(0, 2, (10_000, 2, 4))
     golds = [text.split()[random.choice(4, p=softmax(pair.sum(0) / 2))] for pair in logits]
     examples = [Example("", "", text, (Gold(gold if random.random() < 0.8 else "other"),)) for gold in golds]
     fitted = calibrate(SpanDecoder(max_answer=1), examples, [passage(text, pair) for pair in logits])
-    assert fitted[:2] == pytest.approx((2, 0.8), rel=0.12)
+    assert fitted[:3] == pytest.approx((2, 0.8, 1), rel=0.12)

@@ -69,3 +69,15 @@ def test_a_run_resumes_from_mid_epoch(name, resume):
 def test_a_lost_model_that_cannot_be_restored_is_reported(resume):
     with pytest.raises(qa.InputError, match="model.safetensors is missing or damaged"):
         resume("conv", damage="model.safetensors")
+
+
+def test_a_run_that_the_first_bundled_model_started_resumes_by_the_same_command(tmp_path, cache, no_export):
+    folder = shutil.copytree(FIXTURES / "fast", tmp_path / "run")
+    content = json.loads((folder / "config.json").read_text())
+    content["inputs"]["init_from"] = "13e00c597910295c498f3788680bbcdc"
+    content["settings"]["vectors"] = str(FIXTURES / "vectors.txt")
+    (folder / "config.json").write_text(json.dumps(content))
+    sources = {"train_file": SAMPLE_TRAIN, "init_from": "bundled", "cache_dir": cache}
+    qa.train(qa.fine_tuning("bundled"), folder, runtime=SINGLE, **sources)
+    last = json.loads((folder / "metrics.jsonl").read_text().splitlines()[-1])
+    assert (last["step"], last["loss"]) == (8, pytest.approx(expected("fast")["final_loss"], abs=1e-5))

@@ -19,8 +19,8 @@ from qa.presets import PRESETS
 from qa.training.feeding import Sharder
 from qa.training.step import make_stepper
 
-# The presets left out differ from another only in a size.
-VARIANTS = {name: small(name) for name in PRESETS if not name.startswith(("hidden150", "glove300"))} | {
+# The presets left out differ from another only in a size, but for `reread`, which has its own tests.
+VARIANTS = {name: small(name) for name in PRESETS if not name.startswith(("hidden150", "glove300", "reread"))} | {
     "as the authors coded it": small(
         "filtered", filter="sum", shared_encoder=False, dropout_at="inputs", dropout_mask="element"
     )

@@ -14,6 +14,7 @@ def test_the_wheel_runs_beside_a_users_own_preprocess(tmp_path):
     offline = "--no-deps", "--no-index", "--no-build-isolation"
     finish(start_python(*pip, "wheel", *offline, source, cwd=tmp_path, BIDAF_ANSWERING_ONLY="1"))
     (wheel,) = tmp_path.glob("*.whl")
+    assert wheel.stat().st_size <= 50_000_000
     with zipfile.ZipFile(wheel) as archive:
         tops = {name.partition("/")[0] for name in archive.namelist()} - {"qa"}
         (information,) = tops

@@ -70,6 +70,15 @@ def test_explanation_shows_what_the_reader_computed(trained, reader):
     assert "".join(token["gap"] + token["text"] for token in view["tokens"]) == context
     assert sum(token["start"] for token in view["tokens"]) == pytest.approx(1)
     assert [sum(token["to_question"]) for token in view["tokens"]] == pytest.approx([1] * 7)
+    assert not view["reread"]
+
+
+def test_explanation_shows_what_was_reread():
+    filler = "Rain fell on the square all day, and the market closed early. " * 12
+    view = explain("bundled", "What did the lamp burn?", f"{filler}The lamp burned paraffin until 1952. {filler}")
+    assert view["answer"].text == "paraffin"
+    assert any("The lamp burned paraffin until 1952." in stretch for stretch in view["reread"])
+    assert sum(map(len, view["reread"])) < len(filler) / 2
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")

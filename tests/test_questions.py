@@ -20,6 +20,7 @@ CHAT = "I am going through some notes for a class next week, and would be glad o
         (f"{CHAT}\n\nhow tall is the tower", "how tall is the tower?"),
         (f"How tall is the tower? {CHAT} What do you think?", "How tall is the tower?"),
         (f"Can you help? {CHAT} Who is Dr. Moss of the mill? Thanks!", "Who is Dr. Moss of the mill?"),
+        (f'{CHAT} He said "ask." is J. Moss in the U.S. mill?', "is J. Moss in the U.S. mill?"),
         (f"{CHAT} The mill has a tower. How tall is it?", "The mill has a tower. How tall is it?"),
         (f"{CHAT[:-1]} and {CHAT[:-1]}: in what year was it built?", "in what year was it built?"),
     ],

@@ -59,4 +59,4 @@ def test_the_train_file(real_data, cache):
 def test_the_bundled_model_keeps_its_score(real_data):
     examples = read_scorable(real_data / "dev-v1.1.json")[::10]
     answers = qa.load().answer_many((e.question, e.context) for e in examples)
-    assert evaluate(examples, {e.id: answer.text for e, answer in zip(examples, answers, strict=True)})["f1"] > 79
+    assert evaluate(examples, {e.id: answer.text for e, answer in zip(examples, answers, strict=True)})["f1"] > 87

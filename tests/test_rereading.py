@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
-from support import KERAS, SAMPLE_TEST, SAMPLE_TRAIN, assert_same_arrays, record, small, write_records
+from support import KERAS, SAMPLE_TEST, SAMPLE_TRAIN, SINGLE, assert_same_arrays, record, small, write_records
 from tokenizers import Tokenizer
 
 import qa
@@ -134,7 +134,7 @@ def test_logits_are_the_rereaders_plus_a_share_of_the_skimmers():
     skim[:, 0], skim[:, -4] = 3, 1
 
     class Skimmer:
-        config, vectors, threads = qa.preset("reread", reread_tokens=1, skimmer_weight=0.5), PIECES, 1
+        config, vectors, threads = qa.preset("reread", skimmer_weight=0.5), PIECES, 1
 
         def logits(self, *_):
             return [skim]
@@ -156,6 +156,15 @@ def test_both_networks_learn_and_the_pieces_table_does_not(tiny, run):
     moved = {name for name, array in start.items() if not np.array_equal(array, stored.weights[f"rereader.{name}"])}
     assert start.keys() - moved == {"embedding.table", "embedding.table_scales"}
     assert stored.weights["skimmer.pointer.pooling"].any()  # it starts at zero
+
+
+def test_keras_can_fit_it_from_the_pretrained_weights(tiny, cache):
+    model = qa.build_model(tiny, runtime=SINGLE)
+    expected = pretrained_weights(tiny, PIECES)["blocks.0.key"]
+    np.testing.assert_array_equal(model.rereader.blocks[0].key.numpy(), expected)
+    model.compile(optimizer="adam")
+    first, _, last = model.fit(qa.batches(tiny, SAMPLE_TRAIN, cache_dir=cache), epochs=3, verbose=0).history["loss"]
+    assert last < first
 
 
 @pytest.mark.parametrize("reread", [True, False])

@@ -1,5 +1,6 @@
 """The published results: their records, and the tables made from them."""
 
+import json
 import re
 
 import numpy as np
@@ -11,6 +12,8 @@ import qa
 from qa.metrics import evaluate
 from qa.preprocess.squad import read_scorable
 from qa.presets import PRESETS
+from qa.storage import read_model
+from scripts.card_tables import CARD, RECORD, with_scores
 from scripts.result_records import Record, read_record, write_record
 from scripts.result_rows import ROWS, run_name
 from scripts.result_tables import read_records, with_tables
@@ -38,9 +41,24 @@ def test_the_page_shows_the_records():
 def test_the_readme_shows_the_records():
     records, readme = read_records(ROOT / "results"), (ROOT / "README.md").read_text("utf-8")
     rows = re.findall(r"(?m)^\|[^|`]*`(\w+)`[^|]*\| ([\d.]+) \| ([\d.]+) \|$", readme)
-    assert len(rows) >= 5
+    assert len(rows) >= 4
     for name, *scores in rows:
         assert scores == [f"{score:.1f}" for score in np.mean([run.dev.mean(0) for run in records[name]], 0)], name
+
+
+def test_the_model_card_shows_the_bundled_models_record():
+    assert json.loads(RECORD.read_text())["model"] == read_model("bundled").fingerprint
+    assert with_scores(CARD.read_text("utf-8")) == CARD.read_text("utf-8")
+
+
+def test_the_readme_shows_the_bundled_models_record():
+    dev, readme = json.loads(RECORD.read_text())["dev"], (ROOT / "README.md").read_text("utf-8")
+    for label, name in [
+        ("The bundled reader", "SQuAD 1.1 dev"),
+        ("The same with `--noreread`", "SQuAD 1.1 dev, with `--noreread`"),
+    ]:
+        assert "| {} | {em:.1f} | {f1:.1f} |".format(label, **dev[name]) in readme
+    assert "{f1:.1f} F1 on SQuAD 2.0".format(**dev["SQuAD 2.0 dev"]) in " ".join(readme.split())
 
 
 def test_a_record_keeps_the_score_and_no_text(trained, tmp_path):

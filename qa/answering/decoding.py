@@ -1,6 +1,7 @@
 """From start and end logits to answers."""
 
 import heapq
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -42,12 +43,14 @@ class Span(NamedTuple):
 class Calibration(NamedTuple):
     temperature: float = 1.0
     ceiling: float = 1.0  # the highest score: even a sure answer can differ from a person's by a word
+    power: float = 1.0  # of the best span's probability; under 1, since a doubtful answer is right more than it seems
     threshold: float = 0.0  # the logit that the best span must pass to be `found`; abstaining has the logit 0
     skimmer_temperature: float = 1.0  # for a model with a re-reader that answers without it
     skimmer_ceiling: float = 1.0
+    skimmer_power: float = 1.0
 
     def of_skimmer(self) -> "Calibration":
-        return Calibration(self.skimmer_temperature, self.skimmer_ceiling)
+        return Calibration(self.skimmer_temperature, self.skimmer_ceiling, self.skimmer_power)
 
 
 class SpanDecoder(NamedTuple):
@@ -72,7 +75,7 @@ class SpanDecoder(NamedTuple):
                 continue
             seen.add(words)
             found = not self.can_abstain or taken[0].logit > self.calibration.threshold
-            answers.append(Answer(text, span.start, span.end, self.probability(span.logit, total), found))
+            answers.append(Answer(text, span.start, span.end, self._score(span, taken[0], total), found))
             if len(answers) == count:
                 break
         return answers or [Answer("", 0, 0, 0.0, found=False)]
@@ -111,7 +114,15 @@ class SpanDecoder(NamedTuple):
         return float(np.logaddexp(total, 0) if self.can_abstain else total)
 
     def probability(self, logit: float, log_total: float) -> float:
-        return self.calibration.ceiling * float(np.exp(min(0.0, logit / self.calibration.temperature - log_total)))
+        return math.exp(min(0.0, logit / self.calibration.temperature - log_total))
+
+    def _score(self, span: Span, best: Span, log_total: float) -> float:
+        """The other spans give up what the power adds to the best one."""
+        chance = self.probability(best.logit, log_total)
+        share = chance**self.calibration.power
+        if span is not best:
+            share = self.probability(span.logit, log_total) * (1 - share) / max(1 - chance, 1e-12)
+        return self.calibration.ceiling * share
 
     def _bounded_spans(self, passage: Passage) -> Iterator[Span]:
         """Each start with its best end. Starts are tried only until none that is left can do better."""

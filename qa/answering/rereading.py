@@ -13,7 +13,7 @@ from qa.preprocess.sentences import best_sentences, sentence_edges, sentence_ope
 from qa.preprocess.tokens import Corpus
 from qa.preprocess.windows import question_tokens
 
-_FEWEST_SENTENCES = 2  # one that misleads the skimmer must not hide the next
+_LEAST_CHANCE = 0.01  # of holding the answer's start or end, for a sentence to be re-read
 _NOT_REREAD = -12.0  # the rest of the passage keeps the skimmer's order, behind the shortlist
 
 
@@ -40,7 +40,8 @@ class Rereading(NamedTuple):
             first, skim = corpus.bounds[passage_of[index]], _normalised(skimmed[index])
             edges = sentence_edges(openings, first, skim.shape[1])
             chances = np.add.reduceat(np.exp(skim), edges[:-1], axis=1).max(0)
-            places = best_sentences(edges, chances, config.reread_tokens, _FEWEST_SENTENCES)[: config.max_context]
+            tokens = min(config.reread_tokens, np.diff(edges)[chances > _LEAST_CHANCE].sum())
+            places = best_sentences(edges, chances, tokens)[: config.max_context]
             question = firsts[index] + np.arange(lengths[index])
             reread = self.reread(batcher.alone(question, first + places), len(passage_of) == 1)[0]
             joined = config.skimmer_weight * skim + _NOT_REREAD

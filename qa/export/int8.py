@@ -18,6 +18,7 @@ from qa.rounding import rounded
 
 _FEWEST_WEIGHTS = 64 * 128  # a smaller product saves less than rounding its input costs
 _SATURATING_BIAS = 30.0
+_GELU_FLOOR = 0.17  # the size of its most negative value
 RUNTIME = "com.microsoft"
 
 
@@ -58,15 +59,20 @@ class _Rewriter:
     def product(self, node: onnx.NodeProto, limit: float | None) -> None:
         x, kernel = node.input
         weights, scales, _ = self._rounded(kernel, self.constants[kernel])
-        if limit is None:
-            levels, step, zero = outputs = f"{x}/levels", f"{x}/step", f"{x}/zero"
-            if not any(levels in earlier.output for earlier in self.nodes):
-                self.nodes.append(helper.make_node("DynamicQuantizeLinear", [x], outputs))
+        if limit is not None:
+            step, zero = np.array(limit / 127, np.float32), np.array(128, np.uint8)
+            levels = self._add("QuantizeLinear", x, step, zero)
             self._add("MatMulIntegerToFloat", levels, weights, step, scales, zero, domain=RUNTIME)
-            return
-        size, middle = np.array(limit / 127, np.float32), np.array(128, np.uint8)
-        levels = self._add("QuantizeLinear", x, size, middle)
-        self._add("MatMulIntegerToFloat", levels, weights, size, scales, middle, domain=RUNTIME)
+        elif any(earlier.op_type == "BiasGelu" and x in earlier.output for earlier in self.nodes):
+            # A few tokens come out of a GELU ten times as large as the rest, so each token gets a scale of its own.
+            largest = self._add("Max", self._add("ReduceMax", x, np.array([-1])), np.array(_GELU_FLOOR, np.float32))
+            scaled = self._add("DynamicQuantizeMatMul", self._add("Div", x, largest), weights, scales, domain=RUNTIME)
+            self._add("Mul", scaled, largest)
+        else:
+            rounding = [f"{x}/levels", f"{x}/step", f"{x}/zero"]  # which queries, keys and values share
+            if not any(rounding[0] in earlier.output for earlier in self.nodes):
+                self.nodes.append(helper.make_node("DynamicQuantizeLinear", [x], rounding))
+            self._add("MatMulIntegerToFloat", rounding[0], weights, rounding[1], scales, rounding[2], domain=RUNTIME)
 
     def lstm(self, node: onnx.NodeProto, limit: float) -> None:
         x, kernel, recurrent_kernel, bias, lengths = node.input

@@ -9,10 +9,11 @@ import keras
 from qa.backend import has_bfloat16
 from qa.config import Config, Runtime, changed
 from qa.models.bidaf import BiDAF
+from qa.models.pretrained import pretrained_weights
 from qa.models.rereader import Rereader, SkimAndReread
 from qa.models.residual import ResidualReader
 from qa.models.span_model import Ensemble, SpanModel
-from qa.models.weights import assign, named_weights
+from qa.models.weights import assign, get_arrays, named_weights
 from qa.preprocess.batching import blank_batch
 from qa.preprocess.downloads import GLOVE
 from qa.preprocess.errors import InputError
@@ -36,7 +37,11 @@ def build_model(
         width = int(config.vectors.rpartition(".")[2].removesuffix("d"))
     else:
         width = Sources(**folders).vectors(config.vectors).width
-    return build_for_vectors(changed(config), width, runtime or Runtime(), model)
+    built = build_for_vectors(changed(config), width, runtime or Runtime(), model)
+    if config.rereader:
+        pretrained = pretrained_weights(config, Sources(**folders).vectors(config.vectors))
+        assign(named_weights(built.rereader), get_arrays(built.rereader) | pretrained)
+    return built
 
 
 def build_for_vectors(config: Config, width: int, runtime: Runtime, model: ModelClass | None = None) -> SpanModel:

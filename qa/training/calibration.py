@@ -13,8 +13,9 @@ from qa.metrics import percentages, score_answer, score_answer_or_none, score_qu
 from qa.preprocess.squad import Example, is_squad_2
 
 _FEWEST_FOR_CALIBRATION = 20
-_TEMPERATURES, _CEILINGS = (0.5, 4.0), (0.1, 1.0)
-_PRIOR = 0.5  # pulls the temperature towards its last value, which matters only with few questions
+_TEMPERATURES, _CEILINGS, _POWERS = (0.5, 4.0), (0.1, 1.0), np.linspace(0.7, 1, 31)
+_BIAS_WEIGHT = 30  # squared error alone barely minds scores that are all a few points too low
+_PRIOR = 0.5  # pulls the temperature and the power towards their last values, which matters only with few questions
 
 
 def read_passages(reader: Reader, examples: Sequence[Example]) -> list[Passage]:
@@ -56,8 +57,8 @@ def calibrate_model(
         return calibration
     alone = Reader([scorer.skimmer], decoder._replace(calibration=calibration.of_skimmer()))
     answerable = [example for example in examples if not example.impossible]
-    temperature, ceiling, *_ = calibrate(alone.decoder, answerable, read_passages(alone, answerable))
-    return calibration._replace(skimmer_temperature=temperature, skimmer_ceiling=ceiling)
+    temperature, ceiling, power, *_ = calibrate(alone.decoder, answerable, read_passages(alone, answerable))
+    return calibration._replace(skimmer_temperature=temperature, skimmer_ceiling=ceiling, skimmer_power=power)
 
 
 def calibrate(decoder: SpanDecoder, examples: Sequence[Example], passages: Sequence[Passage]) -> Calibration:
@@ -70,11 +71,14 @@ def calibrate(decoder: SpanDecoder, examples: Sequence[Example], passages: Seque
     def fit(temperature: float) -> tuple[float, Calibration]:
         trial = decoder._replace(calibration=Calibration(temperature))
         totals = map(trial.log_total, passages)
-        predicted = np.array([trial.probability(b[1].logit, total) for b, total in zip(best, totals, strict=True)])
-        ceiling = float(np.clip(predicted @ right / (predicted @ predicted + 1e-12), *_CEILINGS))
-        error = np.square(ceiling * predicted - right).sum()
-        error += _PRIOR * np.log(temperature / decoder.calibration.temperature) ** 2
-        return error, decoder.calibration._replace(temperature=temperature, ceiling=round(ceiling, 3))
+        chances = np.array([trial.probability(b[1].logit, total) for b, total in zip(best, totals, strict=True)])
+        predicted, last = chances ** _POWERS[:, None], decoder.calibration  # powers, questions
+        ceilings = np.clip(right.sum() / (predicted.sum(1) + 1e-12), *_CEILINGS)
+        gaps = ceilings[:, None] * predicted - right
+        errors = np.square(gaps).sum(1) + _BIAS_WEIGHT * len(right) * np.square(gaps.mean(1))
+        errors += _PRIOR * (np.log(temperature / last.temperature) ** 2 + np.log(_POWERS / last.power) ** 2)
+        ceiling, power = (round(float(values[errors.argmin()]), 3) for values in (ceilings, _POWERS))
+        return errors.min(), last._replace(temperature=temperature, ceiling=ceiling, power=power)
 
     found = minimize_scalar(lambda temperature: fit(temperature)[0], bounds=_TEMPERATURES, options={"xatol": 0.02})
     return fit(round(float(found.x), 3))[1]
