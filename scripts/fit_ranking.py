@@ -31,7 +31,9 @@ from qa.preprocess.splits import validation_split
 from qa.preprocess.squad import Example, read_scorable
 from scripts.articles import Article, read_articles, summary
 
-NOT_FOUND_SHARE = 0.87  # of the questions whose article is missing from a large collection
+# Of the questions whose article is missing from a large collection. The aim is 85% on other articles too, where the
+# share moves by a few points.
+NOT_FOUND_SHARE = 0.9
 MISSING = "The other train articles"
 _PENALTY = 0.05
 
