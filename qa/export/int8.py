@@ -19,6 +19,7 @@ from qa.rounding import rounded
 _FEWEST_WEIGHTS = 64 * 128  # a smaller product saves less than rounding its input costs
 _SATURATING_BIAS = 30.0
 _GELU_FLOOR = 0.17  # the size of its most negative value
+_GELU_ZERO = 16  # of the 255 levels, those that are kept for its negative values
 RUNTIME = "com.microsoft"
 
 
@@ -64,10 +65,7 @@ class _Rewriter:
             levels = self._add("QuantizeLinear", x, step, zero)
             self._add("MatMulIntegerToFloat", levels, weights, step, scales, zero, domain=RUNTIME)
         elif any(earlier.op_type == "BiasGelu" and x in earlier.output for earlier in self.nodes):
-            # A few tokens come out of a GELU ten times as large as the rest, so each token gets a scale of its own.
-            largest = self._add("Max", self._add("ReduceMax", x, np.array([-1])), np.array(_GELU_FLOOR, np.float32))
-            scaled = self._add("DynamicQuantizeMatMul", self._add("Div", x, largest), weights, scales, domain=RUNTIME)
-            self._add("Mul", scaled, largest)
+            self._product_by_token(x, weights, scales)
         else:
             rounding = [f"{x}/levels", f"{x}/step", f"{x}/zero"]  # which queries, keys and values share
             if not any(rounding[0] in earlier.output for earlier in self.nodes):
@@ -94,6 +92,15 @@ class _Rewriter:
         options = {"domain": RUNTIME, "direction": "bidirectional", "hidden_size": units + 2}
         states = self._add("DynamicQuantizeLSTM", *inputs, **options)
         self._add("Slice", states, np.array([0]), np.array([units]), np.array([3]))
+
+    def _product_by_token(self, x: str, weights: str, scales: str) -> None:
+        """A few tokens come out of a GELU ten times as large as the rest, so each token gets a step of its own."""
+        zero, one = np.array(_GELU_ZERO, np.uint8), np.array(1, np.float32)
+        fitting = self._add("Div", self._add("ReduceMax", x, np.array([-1])), np.array(255 - _GELU_ZERO, np.float32))
+        steps = self._add("Max", fitting, np.array(_GELU_FLOOR / _GELU_ZERO, np.float32))  # 1, P, 1
+        flat = self._add("Reshape", steps, np.array([-1]))
+        levels = self._add("QuantizeLinear", x, flat, self._add("Expand", zero, self._add("Shape", flat)), axis=1)
+        self._add("Mul", self._add("MatMulIntegerToFloat", levels, weights, one, scales, zero, domain=RUNTIME), steps)
 
     def _rounded(self, name: str, matrices: np.ndarray) -> list[str]:
         """[..., inputs, outputs] in int8, with a scale and a zero for each output. Shared weights stay shared."""

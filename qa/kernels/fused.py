@@ -59,9 +59,7 @@ def normalised_sum(x: Tensor, residual: Tensor, bias: Tensor, scale: Tensor, shi
 def attend(queries: Tensor, keys: Tensor, values: Tensor, real: Tensor, heads: int) -> Tensor:
     """softmax(Q K' / sqrt(d)) V in each head, over the `real` positions: [B, P, width]."""
     if current_pass().kernels == "onnx":  # that graph is given no padding
-        return onnx_operator(
-            "com.microsoft.MultiHeadAttention", [queries, keys, values], queries.shape, num_heads=heads
-        )
+        return onnx_operator("Attention", [queries, keys, values], queries.shape, q_num_heads=heads, kv_num_heads=heads)
     rows, length, width = ops.shape(queries)
     q, k, v = (
         ops.transpose(ops.reshape(x, (rows, length, heads, width // heads)), order)
