@@ -19,7 +19,7 @@ import onnxruntime
 if os.environ["ORT_DISABLE_TELEMETRY"] == "1":
     onnxruntime.disable_telemetry_events()  # in case the program had already imported it
 
-_BATCH_TOKENS = 2000  # beyond this, a batch's tensors leave the core's cache
+_BATCH_TOKENS = 4000  # beyond this, a batch's tensors leave the core's cache
 _SLOWER = ["SkipLayerNormFusion"]  # than the operators that it joins
 _PADDING = Padding(context=8, question=16)
 _LARGEST_TEAM = 4  # threads; an excerpt's products are too small for more
