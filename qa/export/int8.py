@@ -6,6 +6,7 @@ step, so there the extremes are pinned: the input is clipped and given two colum
 and the state gets two units that are saturated each way.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,9 +43,21 @@ def in_int8(original: onnx.ModelProto, largest_inputs: Mapping[int, Any]) -> onn
         else:
             rewriter.nodes.append(node)
     graph = helper.make_graph(rewriter.nodes, original.graph.name, original.graph.input, original.graph.output)
-    used = set(_inputs(graph))
+    used = Counter(_inputs(graph))
+    _fold_biases(graph, used, rewriter.constants)
     graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in rewriter.constants.items() if name in used)
     return helper.make_model(graph, opset_imports=original.opset_import, ir_version=original.ir_version)
+
+
+def _fold_biases(graph: onnx.GraphProto, uses: Counter[str], constants: Mapping[str, np.ndarray]) -> None:
+    """An int8 product can add the bias that follows it, which saves a pass over its output."""
+    products = {n.output[0]: n for n in graph.node if n.op_type == "MatMulIntegerToFloat" and uses[n.output[0]] == 1}
+    for node in graph.node:
+        if node.op_type not in ("Add", "BiasGelu") or not (product := products.get(node.input[0])):
+            continue
+        if np.shape(constants.get(node.input[1], 0)) == constants[product.input[1]].shape[1:]:
+            product.input.extend(["", node.input.pop()])
+            node.op_type = "Identity" if node.op_type == "Add" else "Gelu"
 
 
 def _inputs(graph: onnx.GraphProto) -> list[str]:

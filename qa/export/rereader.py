@@ -28,7 +28,6 @@ def rereader_graphs(
     """The float32 graph, and the int8 one if it is close to that on the `pairs`' shortlists."""
     exact = traced_rereader(stored)
     fast = in_int8(exact, dict.fromkeys(key for key, _ in weight_products(exact)))
-    _fold_biases(fast.graph)
     engines = [
         OnnxEngine(_naming(graph, stored.weights).SerializeToString(), stored.weights) for graph in (exact, fast)
     ]
@@ -41,16 +40,6 @@ def rereader_graphs(
     scorer = Scorer(stored.config, stored.vectors, OnnxEngine(skimmer.SerializeToString()), threads=1)
     Rereading(scorer, reread).logits(*tokenize_pairs(pairs[:: -(-len(pairs) // _MOST_EXCERPTS)]), int)
     return exact, fast if distance(*zip(*results, strict=True)).divergence <= MAX_DIVERGENCE else None
-
-
-def _fold_biases(graph: onnx.GraphProto) -> None:
-    """An int8 product can add the bias that follows it, which saves a pass over its output."""
-    products = {node.output[0]: node for node in graph.node if node.op_type == "MatMulIntegerToFloat"}
-    biases = {tensor.name for tensor in graph.initializer if len(tensor.dims) == 1}
-    for node in graph.node:
-        if node.op_type in ("Add", "BiasGelu") and node.input[0] in products and node.input[1] in biases:
-            products[node.input[0]].input.extend(["", node.input.pop()])
-            node.op_type = "Identity" if node.op_type == "Add" else "Gelu"
 
 
 def _naming(graph: onnx.ModelProto, weights: Mapping[str, np.ndarray]) -> onnx.ModelProto:

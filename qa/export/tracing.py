@@ -26,7 +26,8 @@ from qa.preprocess.windows import covering_windows
 from qa.storage import StoredModel
 
 _OPSET, _RUNTIME_OPSET = 18, onnx.helper.make_opsetid(RUNTIME, 1)
-_ATTENTION_OPSET = 23  # past tf2onnx's newest; the encoder's other operators mean the same in both
+# Past tf2onnx's newest. Our models' other operators mean the same in both.
+_LATER_OPSET, _LATER_OPERATORS = 23, ("Attention", "RMSNormalization")
 _EXACT = Runtime(precision="float32", lstm_kernel="keras")
 # Not its ReshapeOptimizer, which gets some shapes wrong when they depend on the batch.
 _OPTIMIZERS = {
@@ -92,8 +93,8 @@ def _converted(model: SpanModel, batch: Batch) -> onnx.ModelProto:
             tensors_to_rename=names,
         )
     result = optimizer.optimize_graph(converted, False, _OPTIMIZERS).make_model("bidaf")
-    if any(node.op_type == "Attention" for node in result.graph.node):
-        next(opset for opset in result.opset_import if not opset.domain).version = _ATTENTION_OPSET
+    if any(node.op_type in _LATER_OPERATORS for node in result.graph.node):
+        next(opset for opset in result.opset_import if not opset.domain).version = _LATER_OPSET
     return result
 
 

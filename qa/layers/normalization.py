@@ -4,18 +4,21 @@ from typing import Any
 
 from keras import ops
 
-from qa.backend import Shape, Tensor, sum_over_replicas
+from qa.backend import Shape, Tensor, onnx_operator, sum_over_replicas
 from qa.forward_pass import current_pass
 from qa.layers.base import Layer, add_bias
 
 EPSILON = 1e-3
+_RMS_EPSILON = 1e-6
 
 
 class UnitRMS(Layer):
     """Each vector scaled to a root mean square of 1."""
 
     def call(self, x: Tensor) -> Tensor:
-        return x * ops.rsqrt(ops.mean(ops.square(x), -1, keepdims=True) + 1e-6)
+        if current_pass().kernels == "onnx":
+            return onnx_operator("RMSNormalization", [x, ops.ones(x.shape[-1:])], x.shape, epsilon=_RMS_EPSILON)
+        return x * ops.rsqrt(ops.mean(ops.square(x), -1, keepdims=True) + _RMS_EPSILON)
 
 
 class BatchNorm(Layer):
