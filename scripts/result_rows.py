@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 
 _SHORT, _SMALL_VECTORS = {"epochs": 2}, {"vectors": "glove.6B.100d"}
-_AUTHORS = {"shared_encoder": False, "dropout_mask": "element", "character_filters": 1, "epochs": 4}
+_AUTHORS = {"shared_encoder": False, "dropout_mask": "element", "character_filters": 1}
 
 ROWS = {
     "baseline": Row("baseline", {}, "43.1 / 57.2"),
