@@ -17,7 +17,7 @@ from qa.preprocess.batching import Batch
 from qa.preprocess.tokens import tokenize_pairs
 from qa.storage import StoredModel
 
-MAX_DIVERGENCE = 0.03  # of the int8 graph from the exact one; docs/performance.md relates it to F1
+MAX_DIVERGENCE = 0.03  # of the int8 graph from the exact one, in nats an excerpt
 _MOST_EXCERPTS = 60
 _SMALLEST_NAMED = 10_000  # weights
 
