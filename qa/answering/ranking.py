@@ -72,7 +72,8 @@ def answer_features(query: Query, hit: Hit, chance: float, answers: Sequence[Ans
 
 def answer_odds(features: np.ndarray, weights: Weights) -> np.ndarray:
     """Each answer's odds against no answer's being right."""
-    return np.exp(features @ [weights.answer[name] for name in ANSWER_FEATURES])
+    # A matrix product would round differently with the number of answers.
+    return np.exp((features * [weights.answer[name] for name in ANSWER_FEATURES]).sum(-1))
 
 
 def _log(value: float) -> float:
