@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -22,6 +23,7 @@ settings.load_profile("seeded")
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
+gc.freeze()  # tracing sets off many collections, which need not scan the imports
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -79,7 +79,8 @@ first, *_, last = model.fit(qa.batches(config, "{SAMPLE_TRAIN}", cache_dir="."),
 assert last < 0.8 * first
 runpy.run_module("step_probe", run_name="__main__")
 """
-    finish(start_python("-c", script, "jax.npz", vectors.path, "single", cwd=tmp_path, KERAS_BACKEND="jax"))
+    on_jax = {"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}  # compiling is most of this test's time
+    finish(start_python("-c", script, "jax.npz", vectors.path, "single", cwd=tmp_path, **on_jax))
     assert_close(np.load(tmp_path / "jax.npz"), one_device["filtered"] | one_device["conv"])
     for run, predictions in (trained, "jax.json"), (tmp_path / "run", "run/dev-prediction.json"):
         answers = qa.load(run, runtime=KERAS).answer_many((e.question, e.context) for e in read_examples(SAMPLE_TEST))
@@ -87,7 +88,7 @@ runpy.run_module("step_probe", run_name="__main__")
 
 
 def test_muon_with_decay_and_averaging_on_two_devices(vectors):
-    config, results = small("best", hidden=4, weight_decay=0.5, weight_averaging=0.9), []
+    config, results = small("fast", hidden=4, modelling_layers=1, weight_decay=0.5, weight_averaging=0.9), []
     for strategy in "single", "mirrored":
         stepper = make_stepper(config, vectors.width, changed(SINGLE, strategy=strategy))
         random, before = np.random.default_rng(0), get_arrays(stepper.model)

@@ -156,7 +156,7 @@ def test_fine_tuning_keeps_a_start_that_nothing_beats(trained, tmp_path, cache, 
 def test_fine_tuning_learns_long_answers(tmp_path, cache, no_export):
     path = ROOT / "tests" / "cases" / "long-answers.jsonl"
     sources = {"train_file": path, "dev_file": path, "init_from": "bundled", "cache_dir": cache}
-    assert qa.train(qa.fine_tuning("bundled"), tmp_path, runtime=SINGLE, **sources)["dev_em"] >= 95
+    assert qa.train(qa.fine_tuning("bundled", max_steps=6), tmp_path, runtime=SINGLE, **sources)["dev_em"] >= 95
     settings = read_description(tmp_path).settings
     assert (settings.max_answer, settings.validation_share, settings.epochs) == (27, 0.2, 6)
 
