@@ -47,7 +47,7 @@ setup(
     license_files=["LICENSE", "NOTICE"],
     keywords=["question answering", "SQuAD", "BiDAF"],
     classifiers=["Programming Language :: Python :: 3", "Topic :: Text Processing :: Linguistic", "Typing :: Typed"],
-    python_requires=">=3.11",
+    python_requires=">=3.14",
     # The top-level preprocess/ installs as qa.preprocess, so that it cannot clash with a user's preprocess.py.
     # In a clone, the link qa/preprocess does the same.
     packages=sorted({*find_packages(include=["qa*"]), "qa.preprocess"}),

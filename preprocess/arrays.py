@@ -61,7 +61,7 @@ def read_arrays(path: Path) -> Stored:
                     checksum.update(file.read(min(_BLOCK_BYTES, last - file.tell())))
             if checksum.hexdigest() == metadata["checksum"]:
                 return Stored(arrays, json.loads(metadata["notes"]), metadata["checksum"])
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             pass
     raise DamagedFileError(f"{path}: damaged (its content does not match its checksum)")
 
@@ -70,6 +70,6 @@ def cached(path: Path, build: Callable[[Path], None]) -> Stored:
     """Read a cache entry, calling `build(path)` first if it is missing or damaged."""
     try:
         return read_arrays(path)
-    except (FileNotFoundError, DamagedFileError):
+    except FileNotFoundError, DamagedFileError:
         build(path)
         return read_arrays(path)

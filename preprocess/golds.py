@@ -47,7 +47,7 @@ def _paired(texts: list[str | int] | str | int, starts: list[Offset] | Offset, p
     starts = starts if isinstance(starts, list) else [starts]
     if len(starts) != len(texts):
         raise InputError(f"{place}: unequal numbers of answers ({len(texts)}) and offsets ({len(starts)})")
-    return tuple(map(_gold, map(Answer, texts, starts)))
+    return tuple(map(_gold, map(Answer, texts, starts, strict=True)))
 
 
 def _placed(answer: DetectedAnswer, context: str) -> Gold:

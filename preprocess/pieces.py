@@ -31,7 +31,7 @@ class PieceBatcher:
         self, questions: Sequence[np.ndarray], excerpts: Sequence[np.ndarray], places: Sequence[np.ndarray], width: int
     ) -> Batch:
         """`questions` and `excerpts` are tokens of the corpus, and `places` puts the excerpts' among `width` tokens."""
-        laid_out = list(map(self._words, questions, excerpts))
+        laid_out = list(map(self._words, questions, excerpts, strict=True))
         pieces = np.zeros((len(questions), max(counts.sum() for _, counts in laid_out)), np.int32)
         segments = np.zeros_like(pieces)
         first_pieces, last_pieces = np.zeros((2, len(questions), width), np.int32)

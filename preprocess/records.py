@@ -1,14 +1,13 @@
 """The one record shape that every dataset format is turned into, and reading it from JSON."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
 from .errors import InputError
 
-T = TypeVar("T")
 Offset = int | float | str | None
 
 
@@ -43,9 +42,9 @@ class Record(msgspec.Struct, gc=False):
     is_impossible: bool | int | None = None
     context: str | None | UnsetType = UNSET
     title: Any = None
-    qas: "list[Record] | None" = None
-    paragraphs: "list[Record] | None" = None
-    data: "list[Record] | dict[str, Any] | str | int | float | None" = None  # only a list means anything here
+    qas: list[Record] | None = None
+    paragraphs: list[Record] | None = None
+    data: list[Record] | dict[str, Any] | str | int | float | None = None  # only a list means anything here
     # Other layouts' names. Any value passes until it is needed, since a file may use the name for something else.
     qid: Any = None
     answer: Any = None
@@ -67,7 +66,7 @@ def json_records(text: str, name: str) -> Iterable[Placed]:
     return [(name, decode(text, Record, name))]
 
 
-def decode(text: str | bytes, shape: type[T], place: str) -> T:
+def decode[T](text: str | bytes, shape: type[T], place: str) -> T:
     try:
         return msgspec.json.decode(text, type=shape)
     except msgspec.DecodeError as error:

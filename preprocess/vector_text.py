@@ -112,7 +112,7 @@ def _parse(rows: list[bytes], line_numbers: list[int], path: Path) -> np.ndarray
         values = msgspec.json.decode(b"[%b]" % b" ".join(rows).replace(b" ", b","), type=list[float])
         with np.errstate(over="raise"):
             return np.fromiter(values, np.float32, len(values)).reshape(len(rows), rows[0].count(b" ") + 1)
-    except (ValueError, FloatingPointError):
+    except ValueError, FloatingPointError:
         return np.stack([_parse_row(row, f"{path}, line {n}") for row, n in zip(rows, line_numbers, strict=True)])
 
 

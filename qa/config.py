@@ -5,7 +5,7 @@ nothing about old files: migration.py does.
 """
 
 import functools
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 import msgspec
 from msgspec import Meta
@@ -20,7 +20,6 @@ Amount = Annotated[float, Meta(ge=0, le=1e9)]
 Decoder = Literal["bounded", "swap", "ordered"]
 USUAL_MAX_ANSWER = 17  # tokens; 98% of SQuAD's answers fit
 REREADING = "rereader", "rereader_layers", "rereader_width", "rereader_heads", "reread_tokens", "skimmer_weight"
-S = TypeVar("S", bound=msgspec.Struct)
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -160,7 +159,7 @@ def setting_type(name: str, declaration: type = Config) -> Any:
     return get_args(kind)[0] if type(None) in get_args(kind) else kind
 
 
-def changed(settings: S, **changes: Any) -> S:
+def changed[S: msgspec.Struct](settings: S, **changes: Any) -> S:
     """A validated copy with some settings changed."""
     try:
         return msgspec.convert(msgspec.structs.asdict(settings) | changes, type(settings), strict=False)

@@ -21,7 +21,7 @@ def read_history(folder: Path) -> list[dict[str, Any]]:
         history = [json.loads(line) for line in path.read_bytes().splitlines()]
         if all(isinstance(record[key], int | float) for record in history for key in _IN_EVERY_RECORD):
             return history
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         pass
     raise InputError(f"{path}: damaged; running the run's train command again rewrites it")
 

@@ -39,7 +39,7 @@ class StoredModel(NamedTuple):
     calibration: Calibration
     fingerprint: str
 
-    def skimmer(self) -> "StoredModel":
+    def skimmer(self) -> StoredModel:
         """The model without its re-reader."""
         if not self.config.rereader:
             return self

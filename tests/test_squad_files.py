@@ -80,7 +80,7 @@ def test_loose_types(tmp_path):
         (TEXT.replace("train-2", "train-1").encode(), "'train-1' is used twice"),
         (TEXT.replace('"context"', '"text"', 1).encode(), r"data\[0\].paragraphs\[0\]: the field 'context'"),
         (as_lines()[:1000].encode(), "line 2"),
-        (b'{"x": ' + b"[" * 200_000 + b"]" * 200_000 + b', "paragraphs": 1}', "nested too deeply"),
+        (b'{"x": ' + b"[" * 10**7 + b"]" * 10**7 + b', "paragraphs": 1}', "nested too deeply"),
     ],
     ids=range(19),
 )

@@ -49,7 +49,7 @@ class Calibration(NamedTuple):
     skimmer_ceiling: float = 1.0
     skimmer_power: float = 1.0
 
-    def of_skimmer(self) -> "Calibration":
+    def of_skimmer(self) -> Calibration:
         return Calibration(self.skimmer_temperature, self.skimmer_ceiling, self.skimmer_power)
 
 

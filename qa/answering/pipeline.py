@@ -14,7 +14,7 @@ _IGNORED = {"align_to_words", "batch_size", "doc_stride", "max_question_len", "m
 
 
 def call_pipeline(
-    reader: "Reader",
+    reader: Reader,
     question: Any = None,
     context: Any = None,
     *,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from qa.preprocess.vectors import Vectors
 from qa.preprocess.windows import covering_windows, stitch
 
 Progress = Callable[[int], object]
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
 class Engine(Protocol):
@@ -54,7 +52,7 @@ class Scorer(NamedTuple):
         return [stitch(offsets[a:b], by_window[a:b]).T for a, b in zip(firsts, firsts[1:], strict=False)]
 
 
-def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> Iterator[Result]:
+def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> Iterator[Result]:
     if len(jobs) == 1:
         yield work(jobs[0])
         return

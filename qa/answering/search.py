@@ -30,7 +30,7 @@ class SourcedAnswer(Answer):
     context: str
 
 
-def search(reader: "Reader", question: str, documents: Documents, k: int = 5) -> list[SourcedAnswer]:
+def search(reader: Reader, question: str, documents: Documents, k: int = 5) -> list[SourcedAnswer]:
     """From 1 to k distinct answers, best first. They share one `found`, which the best one's score decides."""
     if not isinstance(documents, Documents):
         raise TypeError(f"documents must be a qa.Documents, not {type(documents).__name__}")

@@ -83,7 +83,7 @@ def _reading(flags: FlagValues) -> Iterator[Answering]:
     context = _read_passage(flags)
     reader = shared.load_reader(flags)
 
-    def answer(question: str) -> tuple[Sequence["Answer"], list[str]]:
+    def answer(question: str) -> tuple[Sequence[Answer], list[str]]:
         answers = reader.top_answers(question, context, flags.top_k)
         return answers, [describe(one, context, sys.stdout.isatty()) for one in answers]
 
@@ -103,7 +103,7 @@ def _searching(flags: FlagValues, paths: list[str]) -> Iterator[Answering]:
             print(printable(f"{name}: {problem}"), file=sys.stderr)
         reported.update(documents.problems.items())
 
-    def answer(question: str) -> tuple[Sequence["Answer"], list[str]]:
+    def answer(question: str) -> tuple[Sequence[Answer], list[str]]:
         answers = reader.search(question, documents, flags.top_k)
         report_new_problems()
         return answers, [describe_sourced(one, sys.stdout.isatty()) for one in answers]

@@ -16,7 +16,7 @@ _SURROUNDINGS = 200  # the most characters shown on each side of an answer
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def describe(answer: "Answer", context: str, colour: bool) -> str:
+def describe(answer: Answer, context: str, colour: bool) -> str:
     """The answer and its score, then the answer in its sentence."""
     first, last = sentence_around(context, answer.start, answer.end, _SURROUNDINGS)
     opening, closing = ("\x1b[1;7m", "\x1b[0m") if colour else ("[", "]")
@@ -24,7 +24,7 @@ def describe(answer: "Answer", context: str, colour: bool) -> str:
     return f"{text}  (score {answer.score:.2f})\n    {before.lstrip()}{opening}{text}{closing}{after.rstrip()}"
 
 
-def describe_sourced(answer: "SourcedAnswer", colour: bool) -> str:
+def describe_sourced(answer: SourcedAnswer, colour: bool) -> str:
     origin = f"{answer.source}, {answer.place}" + (f" ({answer.heading})" if answer.heading else "")
     return f"{describe(answer, answer.context, colour)}\n    {printable(origin)}"
 

@@ -38,7 +38,7 @@ def is_json(shape: Any) -> Recogniser:
     def recognise(content: bytes) -> bool:
         try:
             msgspec.json.decode(content, type=shape)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return False
         return True
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
-from typing import Self, TypeVar
+from typing import Self
 
 from qa.documents.cache import index_file
 from qa.documents.discovery import File, find_files, stamp
@@ -18,8 +18,6 @@ from qa.documents.limits import check_size
 from qa.documents.updating import add_document, update
 from qa.preprocess.errors import InputError
 from qa.preprocess.files import PathLike
-
-T = TypeVar("T")
 
 STANDARD_INPUT = "-"
 _ALWAYS_LISTED_FILES, _LISTING_SECONDS = 100, 2.0  # more files take longer to list than a question takes to answer
@@ -133,13 +131,13 @@ class Documents:
     def _is_current(self, key: str) -> bool:
         try:
             return key in self._held or self._files[key].stamp == stamp(os.stat(key))
-        except (KeyError, OSError):
+        except KeyError, OSError:
             return False
 
     def _name(self, key: str) -> str:
         return self._files[key].name if key in self._files else key
 
-    def _guarded(self, work: Callable[[], T]) -> T:
+    def _guarded[T](self, work: Callable[[], T]) -> T:
         """Do work on the index, in one thread at a time. A damaged index is built again."""
         with self._lock:
             try:

@@ -44,7 +44,7 @@ def read_content(name: str, file: IO[bytes]) -> tuple[str, bytes]:
         opening = stream.read(_OPENING_BYTES)
         kind = _kind(name, opening)
         content = opening + stream.read(max_bytes(kind) + 1 - len(opening))
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         raise InputError("it is not a complete gzip file") from None
     check_size(len(content), kind)
     return kind, content

@@ -61,7 +61,9 @@ class Index:
     """Documents by key. They may be changed only within `writing()`."""
 
     def __init__(self, path: Path | None) -> None:
-        self._db = sqlite3.connect(path or ":memory:", _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(
+            path or ":memory:", timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
         self._added = self._removed = False
         try:
             self._db.executescript(_SCHEMA)

@@ -113,7 +113,8 @@ def scale_features(x: Tensor, scales: Tensor) -> Tensor:
         case _Filtered(words, relevancy):
             return scale_tokens(scale_features(words, scales), relevancy)
         case _Flow() as flow:
-            first, attended, product, last = map(ops.multiply, flow.scales, ops.split(scales, 4, axis=-1))
+            quarters = ops.split(scales, 4, axis=-1)
+            first, attended, product, last = map(ops.multiply, flow.scales, quarters, strict=True)
             return _noted(x * scales, flow._replace(scales=(first, attended, product, last)))
     return x * scales
 

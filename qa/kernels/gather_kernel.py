@@ -56,10 +56,10 @@ def _backward(
     d_scales: np.ndarray,
 ) -> None:
     """Goes row by row through the table, so that only one row's sum has to be held in float32."""
-    width, places = table.shape[1], np.zeros(len(table) + 2, np.int32)
+    width, counts = table.shape[1], np.zeros(len(table) + 2, np.int32)
     for row in rows.ravel():  # a counting sort of the tokens, by the rows that they use
-        places[row + 2] += 1
-    places, tokens = places.cumsum(), np.empty(rows.size, np.uint32)
+        counts[row + 2] += 1
+    places, tokens = counts.cumsum(), np.empty(rows.size, np.uint32)
     for token in range(len(rows)):
         for term in range(rows.shape[1]):
             place = rows[token, term] + 1

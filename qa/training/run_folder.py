@@ -144,7 +144,7 @@ class RunFolder:
     def _read_model(self) -> Best | None:
         try:
             weights, notes, _ = read_weights(self.path, self._config())
-        except (FileNotFoundError, DamagedFileError):
+        except FileNotFoundError, DamagedFileError:
             return None
         return Best(weights, Calibration(**notes["calibration"]), notes["step"])
 
@@ -159,7 +159,7 @@ class RunFolder:
         try:
             if target.samefile(vectors.path) or read_arrays(target).checksum == vectors.fingerprint:
                 return
-        except (FileNotFoundError, DamagedFileError):
+        except FileNotFoundError, DamagedFileError:
             pass
         with replacing(target) as partial:
             try:

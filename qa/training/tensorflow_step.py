@@ -79,5 +79,5 @@ def _explained_failures() -> Iterator[None]:
         yield
     except tf.errors.ResourceExhaustedError:
         raise InputError("The device ran out of memory. Resume with a higher --accumulate.") from None
-    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError):
+    except tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError:
         raise ConnectionError("Lost contact with another worker. Start them all again to resume.") from None

@@ -32,7 +32,7 @@ class Unwrapper:
 
     def block(self, lines: Sequence[Piece], level: int = 0) -> Block:
         texts = [line.text.strip() for line in lines]
-        joined = map(self._ready_to_join, texts, [*texts[1:], ""])
+        joined = map(self._ready_to_join, texts, [*texts[1:], ""], strict=True)
         return make_block((Piece(text, line.place) for text, line in zip(joined, lines, strict=True)), level)
 
     def _ready_to_join(self, line: str, following: str) -> str:
