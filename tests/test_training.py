@@ -26,6 +26,7 @@ from qa.history import best_record
 from qa.models.weights import get_arrays
 from qa.preprocess.arrays import read_arrays
 from qa.preprocess.squad import read_examples, read_predictions
+from qa.rounding import in_float32
 from qa.storage import read_description, read_model
 from qa.training.run_folder import RunFolder
 from qa.training.step import make_stepper
@@ -156,9 +157,20 @@ def test_fine_tuning_keeps_a_start_that_nothing_beats(trained, tmp_path, cache, 
 def test_fine_tuning_learns_long_answers(tmp_path, cache, no_export):
     path = ROOT / "tests" / "cases" / "long-answers.jsonl"
     sources = {"train_file": path, "dev_file": path, "init_from": "bundled", "cache_dir": cache}
-    assert qa.train(qa.fine_tuning("bundled", max_steps=6), tmp_path, runtime=SINGLE, **sources)["dev_em"] >= 95
+    skimmer = qa.fine_tuning("bundled", rereader="")  # the re-reader gets these right with no training
+    assert qa.train(skimmer, tmp_path, runtime=SINGLE, **sources)["dev_em"] >= 95
+    assert json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[0])["validation_em"] < 5
     settings = read_description(tmp_path).settings
     assert (settings.max_answer, settings.validation_share, settings.epochs) == (27, 0.2, 6)
+
+
+def test_the_bundled_reader_is_fine_tuned_from_its_own_weights(tmp_path, cache, no_export):
+    path = write_records(tmp_path / "train.jsonl", [record(i, context=f"Ada rang bell {i}.") for i in range(10)])
+    config = qa.fine_tuning("bundled", epochs=1)
+    qa.train(config, tmp_path / "run", runtime=SINGLE, train_file=path, init_from="bundled", cache_dir=cache)
+    start, tuned = map(json.loads, (tmp_path / "run" / "metrics.jsonl").read_text().splitlines())
+    assert (start["validation_em"], tuned["validation_em"], tuned["step"]) == (100, 100, 1)
+    assert read_model(tmp_path / "run").weights.keys() == in_float32(read_model("bundled").weights).keys()
 
 
 def test_any_preset_learns_to_abstain(tmp_path, cache, no_export):
