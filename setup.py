@@ -62,6 +62,6 @@ setup(
         "report": ["jinja2", "matplotlib"],
         "test": ["hypothesis", "jax", "jinja2", "matplotlib", "mypy", "pyarrow", "pytest", "pytest-xdist", "ruff"]
         + ["nltk", "setuptools>=70.1"],  # a reference tokeniser, and building the wheel with no network
-        "bench": ["nltk", "torch==2.13.0", "transformers"],
+        "bench": ["nltk", "torch>=2.16", "transformers"],
     },
 )

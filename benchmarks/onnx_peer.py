@@ -22,5 +22,12 @@ def exported_session(
         path, arguments = Path(scratch) / "peer.onnx", tuple(example.values())
         torch.onnx.export(module.eval(), arguments, path, input_names=list(example), dynamic_axes=axes, dynamo=False)
         if int8:
-            quantize_dynamic(path, path, op_types_to_quantize=["MatMul", "LSTM"], per_channel=True)
+            products = ["MatMul", "LSTM"]
+            quantize_dynamic(path, path, op_types_to_quantize=products, per_channel=True, reduce_range=_saturates())
         return onnxruntime.InferenceSession(path, options)
+
+
+def _saturates() -> bool:
+    """Without VNNI, x86 sums pairs of products in 16 bits. Weights of 8 bits overflow that, and 7 are as fast."""
+    cpu = torch.cpu.get_capabilities()
+    return cpu["architecture"] == "x86_64" and not (cpu["avx_vnni"] or cpu["avx512_vnni"])
