@@ -45,7 +45,7 @@ class Bench:
         """A short run of `filtered`. Whether a model answers in int8 depends on its having learned something."""
         files, folder = self.files, self.files.cache / "benchmark-run"
         flags = f"--train_file={files.train}", f"--vectors={files.vectors}", f"--cache_dir={files.cache}"
-        settings = "--preset=filtered", "--max_context=700", "--max_steps=200", f"--run_dir={folder}"
+        settings = "--preset=filtered", "--max_context=700", "--max_steps=500", f"--run_dir={folder}"
         subprocess.run([sys.executable, "train.py", *settings, *flags], check=True, stdout=subprocess.DEVNULL)
         return folder
 
