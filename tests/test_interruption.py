@@ -10,7 +10,7 @@ from support import SAMPLE_TRAIN, assert_same_arrays, finish, start_python, two_
 
 from qa.training.run_folder import RunFolder
 
-KILLS = int(os.environ.get("BIDAF_TEST_KILLS", 1))
+KILLS = int(os.environ.get("BIDAF_TEST_KILLS", 2))
 
 
 @pytest.fixture
