@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qa.answering.loading import load
-from qa.config import Config, Runtime
+from qa.config import Config, Decoder, Runtime
 from qa.history import METRICS, best_record, read_history
 from qa.metrics import score_questions
 from qa.preprocess.squad import Example
@@ -32,11 +32,11 @@ class Record(NamedTuple):
         return np.array([best["validation_em"], best["validation_f1"]])
 
 
-def write_record(run: Path, folder: Path, dev: Sequence[Example], hardware: str) -> None:
+def write_record(run: Path, folder: Path, dev: Sequence[Example], papers_decoder: Decoder, hardware: str) -> None:
     reader = load(run, runtime=Runtime(precision="float32"))
     passages = list(reader.read((example.question, example.context) for example in dev))
     scores = {}
-    for kind in "bounded", "swap" if reader.scorers[0].config.encoder == "lstm" else "ordered":
+    for kind in "bounded", papers_decoder:
         decoder = reader.decoder._replace(kind=kind)
         matches, overlaps = zip(*score_questions(dev, predictions(decoder, dev, passages)), strict=True)
         scores[kind] = {"em": list(map(int, matches)), "f1": [round(f1, 4) if f1 % 1 else int(f1) for f1 in overlaps]}

@@ -3,20 +3,24 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qa.config import Config
+from qa.config import Config, Decoder
 from qa.presets import preset
 
 
 class Row(NamedTuple):
     preset: str
     changes: dict[str, Any]
-    published: str = ""  # EM / F1: He et al.'s "Val" column, or Miller's dev score
+    published: str = ""  # EM / F1: He et al.'s "Val" column, or another paper's dev score
     seeds: tuple[int, ...] = (0,)
     dataset: str = "squad1.1"
     example: str = ""  # the command under examples/ that trains it, where train.py cannot
 
     def config(self, seed: int) -> Config:
         return preset(self.preset, **self.changes, seed=seed)
+
+    def papers_decoder(self) -> Decoder:
+        """He et al. swap the ends. Miller and Seo et al. take the best span whose ends are in order."""
+        return "swap" if self.config(0).encoder == "lstm" and self.preset != "bidaf" else "ordered"
 
     def flags(self) -> dict[str, str]:
         return {name: f"--no{name}" if value is False else f"--{name}={value}" for name, value in self.changes.items()}
@@ -53,8 +57,8 @@ ROWS = {
     "hidden150_filtered": Row("hidden150_filtered", _SHORT, "44.3 / 59.2"),
     "glove300": Row("glove300", _SHORT, "38.6 / 52.1"),
     "end_lstm": Row("end_lstm", {}, "35.2 / 51.5"),
-    "bidaf": Row("bidaf", _SHORT),
     "conv": Row("conv", _SMALL_VECTORS, "1.2 / 13.4 (dev)"),
+    "bidaf": Row("bidaf", {}, "67.7 / 77.3 (dev)"),
     "conv-short": Row("conv", _SMALL_VECTORS | _SHORT),
     "conv-modelled": Row("conv", _SMALL_VECTORS | _SHORT | {"modelling_layers": 1}),
     "conv_multiwidth": Row("conv_multiwidth", _SMALL_VECTORS | _SHORT),

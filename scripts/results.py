@@ -41,7 +41,8 @@ def main(arguments: list[str]) -> None:
         if subprocess.run([sys.executable, *row.command(run, seed)], cwd=ROOT).returncode:
             failed.append(run.name)
         else:
-            write_record(run, RESULTS / run.name, read_scorable(Sources(row.dataset).dev_path()), _HARDWARE.value)
+            dev = read_scorable(Sources(row.dataset).dev_path())
+            write_record(run, RESULTS / run.name, dev, row.papers_decoder(), _HARDWARE.value)
     records = read_records(RESULTS)
     PAGE.write_text(with_tables(PAGE.read_text("utf-8"), records), "utf-8")
     if histories := {name: records[name][0].history for name in _CURVE_ROWS if records[name]}:

@@ -33,6 +33,13 @@ def test_records_are_of_todays_presets():
         assert record.dev.shape == (11_873 if "squad2" in folder.name else 10_570, 2)
 
 
+def test_records_have_their_papers_decoder():
+    assert [ROWS[name].papers_decoder() for name in ("filtered", "conv", "bidaf")] == ["swap", "ordered", "ordered"]
+    for folder in (ROOT / "results").glob("*-seed*"):
+        decoders = json.loads((folder / "dev-scores.json").read_text())["decoders"]
+        assert list(decoders) == ["bounded", ROWS[folder.name.rpartition("-seed")[0]].papers_decoder()], folder.name
+
+
 def test_the_page_shows_the_records():
     page = (ROOT / "docs" / "results.md").read_text("utf-8")
     assert with_tables(page, read_records(ROOT / "results")) == page
@@ -63,7 +70,7 @@ def test_the_readme_shows_the_bundled_models_record():
 
 def test_a_record_keeps_the_score_and_no_text(trained, tmp_path):
     examples = read_scorable(SAMPLE_TEST)
-    write_record(trained, tmp_path, examples, "a laptop")
+    write_record(trained, tmp_path, examples, "swap", "a laptop")
     answers = qa.load(trained, runtime=SINGLE).answer_many((e.question, e.context) for e in examples)
     official = evaluate(examples, {e.id: answer.text for e, answer in zip(examples, answers, strict=True)})
     assert read_record(tmp_path).dev.mean(0) == pytest.approx([official["exact_match"], official["f1"]], abs=0.01)
