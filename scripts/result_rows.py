@@ -58,6 +58,7 @@ ROWS = {
     "glove300": Row("glove300", _SHORT, "38.6 / 52.1"),
     "end_lstm": Row("end_lstm", {}, "35.2 / 51.5"),
     "conv": Row("conv", _SMALL_VECTORS, "1.2 / 13.4 (dev)"),
+    "conv-long": Row("conv", _SMALL_VECTORS | {"epochs": 80}),
     "bidaf": Row("bidaf", {}, "67.7 / 77.3 (dev)"),
     "conv-short": Row("conv", _SMALL_VECTORS | _SHORT),
     "conv-modelled": Row("conv", _SMALL_VECTORS | _SHORT | {"modelling_layers": 1}),

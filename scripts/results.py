@@ -23,8 +23,8 @@ from scripts.result_tables import read_records, with_tables
 from scripts.speed_picture import speed_picture
 
 ROOT = Path(__file__).parent.parent
-RESULTS, PAGE, CURVES = ROOT / "results", ROOT / "docs" / "results.md", ROOT / "docs" / "curves.png"
-_CURVE_ROWS = "baseline", "filtered", "conv"
+RESULTS, PAGE = ROOT / "results", ROOT / "docs" / "results.md"
+_CURVE_ROWS = {"curves.png": ("baseline", "filtered", "conv"), "curves-long.png": ("conv-long",)}
 
 _HARDWARE = flags.DEFINE_string("hardware", f"{core_count()} {platform.machine()} cores", "For the table's column.")
 _SEEDS = flags.DEFINE_list("seeds", None, "Seeds to train, if not all of a row's.")
@@ -45,8 +45,9 @@ def main(arguments: list[str]) -> None:
             write_record(run, RESULTS / run.name, dev, row.papers_decoder(), _HARDWARE.value)
     records = read_records(RESULTS)
     PAGE.write_text(with_tables(PAGE.read_text("utf-8"), records), "utf-8")
-    if histories := {name: records[name][0].history for name in _CURVE_ROWS if records[name]}:
-        CURVES.write_bytes(png(learning_curves(histories)))
+    for picture, rows in _CURVE_ROWS.items():
+        if histories := {name: records[name][0].history for name in rows if records[name]}:
+            PAGE.with_name(picture).write_bytes(png(learning_curves(histories)))
     CARD.write_text(with_scores(CARD.read_text("utf-8")), "utf-8")
     (ROOT / "docs" / "speed.png").write_bytes(png(speed_picture((ROOT / "docs" / "performance.md").read_text("utf-8"))))
     if failed:
