@@ -9,6 +9,7 @@ from qa.analysis.pages import Figure, panels
 from qa.analysis.statistics import Lengths
 
 _AVERAGE_TOKENS = 7
+_MOST_MARKERS = 20  # more would hide whether a line is solid or dotted
 
 
 def length_histograms(lengths: Lengths) -> Figure:
@@ -25,7 +26,7 @@ def learning_curves(histories: Mapping[str, Sequence[Mapping[str, Any]]]) -> Fig
     """He et al., figure 3, and Miller, figures 2 and 3."""
     figure, (loss, *scored) = panels(3)
     for number, history in enumerate(histories.values()):
-        style = {"color": f"C{number}", "marker": "."}
+        style = {"color": f"C{number}", "marker": "." if len(history) <= _MOST_MARKERS else ""}
         loss.plot(*_series(history, "loss"), **style)
         for axis, metric in zip(scored, ("f1", "em"), strict=True):
             axis.plot(*_series(history, f"validation_{metric}"), **style)
