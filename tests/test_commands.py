@@ -210,3 +210,11 @@ def test_output_survives_an_ascii_terminal(tmp_path):
     path = write_records(tmp_path / "d.jsonl", [record("a"), record("café", text="Bo")])
     out, _ = finish(start_python("-m", "qa", "stats", path, f"--cache_dir={tmp_path}", PYTHONIOENCODING="ascii"))
     assert "'caf\\xe9': the answer is not in the passage" in out
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("words", [["--help"], ["presets"], ["ask", "--question=Who?", "--context=Ada rang."]])
+def test_a_closed_pipe_ends_a_command_quietly(words, unbuffered):
+    process = start_python("-m", "qa", *words, PYTHONUNBUFFERED=unbuffered)
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == ("", 141)

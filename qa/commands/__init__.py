@@ -6,6 +6,7 @@ It imports TensorFlow only inside `run`, so that help is quick.
 
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -34,24 +35,20 @@ INPUT_FILE_FLAGS = ("train_file", "validation_file", "dev_file", "init_from", "v
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run `COMMAND [FLAGS] [ARGUMENTS]` and return the exit status."""
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
-    if name == "--version":
-        print(f"bidaf {qa.__version__}")
-        return 0
-    if name not in COMMANDS:
-        asked = name in ("--help", "-h", "help")
-        lines = [f"  {command:<10}{summary}" for command, (_, summary) in COMMANDS.items()]
-        usage = "Usage: bidaf COMMAND [--help], or bidaf --version"
-        print(usage, "", *lines, sep="\n", file=sys.stdout if asked else sys.stderr)
-        return 0 if asked else 2
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a passage may hold more than the terminal's encoding
     try:
-        return _run(name, rest)
+        status = _run(name, rest) if name in COMMANDS else _overview(name)
+        print(end="", flush=True)  # so that a closed pipe is met here, and not as Python exits
+        return status
     except absl_flags.Error as error:
         print(f"{error}\nSee: bidaf {name} --help", file=sys.stderr)
         return 2
     except InputError as error:
         print(error, file=sys.stderr)
+    except BrokenPipeError:  # its reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more
+        return 141  # as for SIGPIPE
     except OSError as error:
         print(f"{error.filename}: {error.strerror}" if error.filename else error, file=sys.stderr)
     except MemoryError:
@@ -60,6 +57,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(str(interruption) or "Interrupted.", file=sys.stderr)
         return 128 + getattr(interruption, "number", 2)
     return 1
+
+
+def _overview(name: str) -> int:
+    if name == "--version":
+        print(f"bidaf {qa.__version__}")
+        return 0
+    asked = name in ("--help", "-h", "help")
+    lines = [f"  {command:<10}{summary}" for command, (_, summary) in COMMANDS.items()]
+    usage = "Usage: bidaf COMMAND [--help], or bidaf --version"
+    print(usage, "", *lines, sep="\n", file=sys.stdout if asked else sys.stderr)
+    return 0 if asked else 2
 
 
 def _run(name: str, words: list[str]) -> int:
