@@ -56,20 +56,23 @@ def make_trials(train_file: PathLike) -> Iterator[Trial]:
     held_out = {example.article: articles[example.article] for example in questions}
     others = [article for key, article in articles.items() if key not in held_out]
 
+    def up_to[Item](count: int, items: Sequence[Item]) -> list[Item]:
+        return chance.sample(items, min(count, len(items)))
+
     def ask(setting: str, asked: Sequence[Example], collection: Sequence[Article]) -> Iterator[Trial]:
         with Documents({f"{article.name}.txt": article.text for article in collection}) as documents:
             yield from (Trial(setting, example, *documents.retrieve(example.question)) for example in asked)
 
     yield from ask("The held-out articles", questions, list(held_out.values()))
-    yield from ask("All train articles", chance.sample(questions, 1000), list(articles.values()))
-    yield from ask(MISSING, chance.sample(questions, 1200), others)
+    yield from ask("All train articles", up_to(1000, questions), list(articles.values()))
+    yield from ask(MISSING, up_to(1200, questions), others)
     for key, article in held_out.items():
         own = [example for example in questions if example.article == key]
         yield from ask("Its own article", own[::8], [article])
         yield from ask("One other article", own[::32], [chance.choice(others)])
-    for example in chance.sample(questions, 600):
+    for example in up_to(600, questions):
         paragraphs = held_out[example.article].paragraphs
-        few = [" ".join(example.context.split()), *chance.sample(paragraphs, 2)]
+        few = [" ".join(example.context.split()), *up_to(2, paragraphs)]
         yield from ask("Three paragraphs", [example], [Article("notes", few)])
         if chance.random() < 0.3:
             wrong = [paragraph for paragraph in few if paragraph != few[0]]

@@ -9,7 +9,7 @@ from support import finish, start_python
 
 import qa
 from qa.answering.pipeline import call_pipeline
-from scripts.fit_ranking import fit_softmax
+from scripts.fit_ranking import MISSING, fit_softmax, make_trials
 
 TOWER = "The mill is old.\nMaud Ferrier built the tower in 1874. It is tall."
 WHO, WHEN, ELSEWHERE = "Who built the tower?", "When was the tower built?", "What is the capital of Peru?"
@@ -68,6 +68,19 @@ def test_fitting_recovers_known_weights():
     groups = [chance.normal(size=(chance.integers(2, 6), 2)) for _ in range(2000)]
     draws = [rows @ weights + chance.gumbel(size=len(rows)) for rows in groups]  # the maximum follows the softmax
     assert fit_softmax(groups, [draw == draw.max() for draw in draws]) == pytest.approx(weights, abs=0.12)
+
+
+def test_the_ranking_is_fitted_on_all_held_out_questions_of_a_small_file(tmp_path):
+    def article(number):
+        question = {"id": str(number), "question": f"Who built mill{number}?", "answers": [{"text": "Ada"}]}
+        return {"title": f"mill{number}", "paragraphs": [{"context": f"Ada built mill{number}.", "qas": [question]}]}
+
+    (tmp_path / "train.json").write_text(json.dumps({"data": [article(number) for number in range(40)]}))
+    trials = list(make_trials(tmp_path / "train.json"))
+    for setting, has_its_passage in ("All train articles", True), (MISSING, False), ("Three paragraphs", True):
+        own = [trial for trial in trials if trial.setting == setting]
+        retrieved = [any(trial.example.context in hit.passage.text for hit in trial.hits) for trial in own]
+        assert retrieved == [has_its_passage] * 2  # 5% of 40
 
 
 def test_ask_shows_the_sentence_and_its_place(ask, tmp_path):
