@@ -74,8 +74,7 @@ def make_trials(train_file: PathLike) -> Iterator[Trial]:
         paragraphs = held_out[example.article].paragraphs
         few = [" ".join(example.context.split()), *up_to(2, paragraphs)]
         yield from ask("Three paragraphs", [example], [Article("notes", few)])
-        if chance.random() < 0.3:
-            wrong = [paragraph for paragraph in few if paragraph != few[0]]
+        if chance.random() < 0.3 and (wrong := [paragraph for paragraph in few if paragraph != few[0]]):
             yield from ask("Two wrong paragraphs", [example], [Article("notes", wrong)])
 
 

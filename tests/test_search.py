@@ -75,12 +75,13 @@ def test_the_ranking_is_fitted_on_all_held_out_questions_of_a_small_file(tmp_pat
         question = {"id": str(number), "question": f"Who built mill{number}?", "answers": [{"text": "Ada"}]}
         return {"title": f"mill{number}", "paragraphs": [{"context": f"Ada built mill{number}.", "qas": [question]}]}
 
-    (tmp_path / "train.json").write_text(json.dumps({"data": [article(number) for number in range(40)]}))
+    (tmp_path / "train.json").write_text(json.dumps({"data": [article(number) for number in range(200)]}))
     trials = list(make_trials(tmp_path / "train.json"))
+    assert all(trial.hits for trial in trials)
     for setting, has_its_passage in ("All train articles", True), (MISSING, False), ("Three paragraphs", True):
         own = [trial for trial in trials if trial.setting == setting]
         retrieved = [any(trial.example.context in hit.passage.text for hit in trial.hits) for trial in own]
-        assert retrieved == [has_its_passage] * 2  # 5% of 40
+        assert retrieved == [has_its_passage] * 10  # 5% of 200
 
 
 def test_ask_shows_the_sentence_and_its_place(ask, tmp_path):
