@@ -23,8 +23,8 @@ from qa.metrics import calibration_error, score_answer, score_questions
 from qa.preprocess.sources import Sources
 from qa.preprocess.squad import Example, is_squad_2, read_scorable
 from qa.storage import read_model
-from scripts.card_tables import RECORD
 from scripts.reader_data import natural_questions_part
+from scripts.result_records import BUNDLED_RECORD
 
 Rows = Iterator[tuple[str, dict[str, float]]]
 
@@ -97,7 +97,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", choices=["dev", "tuning", "travel"])
     parser.add_argument("--folder", type=Path, default="data")
     options, reader, dev = parser.parse_args(), qa.load(), read_scorable(Sources().dev_path())
-    record = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+    record = json.loads(BUNDLED_RECORD.read_text()) if BUNDLED_RECORD.exists() else {}
     if record.get("model") != (model := read_model("bundled").fingerprint):
         record = {"model": model}
     for part in options.parts:
@@ -108,7 +108,7 @@ def main() -> None:
         for name, figures in measured(reader, options.folder if part == "travel" else dev):
             record[part][name] = {key: round(figure, 4) for key, figure in figures.items()}
             print(name, record[part][name], flush=True)
-        RECORD.write_text(json.dumps(record, indent=2) + "\n")
+        BUNDLED_RECORD.write_text(json.dumps(record, indent=2) + "\n")
 
 
 if __name__ == "__main__":

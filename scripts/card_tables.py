@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
+from scripts.result_records import BUNDLED_RECORD
 from scripts.result_tables import with_table
 
-RECORD = Path(__file__).parent.parent / "results" / "bundled.json"  # benchmarks/reader_quality.py writes it
 CARD = Path(__file__).parent.parent / "qa" / "bundled" / "MODEL_CARD.md"
 
 _TITLES = {"dev": "On SQuAD", "travel": "On other data", "tuning": "Before and after fine-tuning"}
@@ -20,7 +20,7 @@ _COLUMNS = {
 
 
 def with_scores(card: str) -> str:
-    record = json.loads(RECORD.read_text())
+    record = json.loads(BUNDLED_RECORD.read_text())
     for part, title in _TITLES.items():
         keys = [key for key in _COLUMNS if all(key in figures for figures in record[part].values())]
         rows = [[name, *(_COLUMNS[key][1].format(row[key]) for key in keys)] for name, row in record[part].items()]

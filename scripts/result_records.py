@@ -16,6 +16,7 @@ from qa.preprocess.squad import Example
 from qa.storage import read_description
 from qa.training.calibration import predictions
 
+BUNDLED_RECORD = Path(__file__).parent.parent / "results" / "bundled.json"  # benchmarks/reader_quality.py writes it
 _SETTINGS, _DEV_SCORES = "config.json", "dev-scores.json"
 
 

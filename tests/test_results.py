@@ -6,15 +6,15 @@ import re
 import numpy as np
 import pytest
 from msgspec.structs import asdict
-from support import ROOT, SAMPLE_TEST, SINGLE
+from support import ROOT, SAMPLE_TEST, SINGLE, finish, start_python
 
 import qa
 from qa.metrics import evaluate
 from qa.preprocess.squad import read_scorable
 from qa.presets import PRESETS
 from qa.storage import read_model
-from scripts.card_tables import CARD, RECORD, with_scores
-from scripts.result_records import Record, read_record, write_record
+from scripts.card_tables import CARD, with_scores
+from scripts.result_records import BUNDLED_RECORD, Record, read_record, write_record
 from scripts.result_rows import ROWS, run_name
 from scripts.result_tables import read_records, with_tables
 
@@ -54,12 +54,12 @@ def test_the_readme_shows_the_records():
 
 
 def test_the_model_card_shows_the_bundled_models_record():
-    assert json.loads(RECORD.read_text())["model"] == read_model("bundled").fingerprint
+    assert json.loads(BUNDLED_RECORD.read_text())["model"] == read_model("bundled").fingerprint
     assert with_scores(CARD.read_text("utf-8")) == CARD.read_text("utf-8")
 
 
 def test_the_readme_shows_the_bundled_models_record():
-    dev, readme = json.loads(RECORD.read_text())["dev"], (ROOT / "README.md").read_text("utf-8")
+    dev, readme = json.loads(BUNDLED_RECORD.read_text())["dev"], (ROOT / "README.md").read_text("utf-8")
     for label, name in [
         ("The bundled reader", "SQuAD 1.1 dev"),
         ("The same with `--noreread`", "SQuAD 1.1 dev, with `--noreread`"),
@@ -99,3 +99,8 @@ def test_tables_give_means_spreads_and_paired_gains():
     assert page.endswith("| `filtered` | 2 | 0, 2 | +2.0 ± 1.4 | -2.0 ± 1.4 | -2.0 to -2.0 |\n\nAfter")
     assert "| `filtered --filter=sum` | not measured |" in page
     assert "old" not in page
+
+
+def test_measuring_and_fitting_do_not_need_the_report_extra():
+    modules = "benchmarks.documents, benchmarks.reader_quality, scripts.make_vectors, scripts.train_bundled"
+    finish(start_python("-c", f"import sys; sys.modules.update(matplotlib=None, jinja2=None); import {modules}"))
