@@ -6,6 +6,8 @@ docs/papers.md lists the differences. They are here, and not settings of the pac
 """
 
 import argparse
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import qa
@@ -20,24 +22,29 @@ from qa.config import Config
 from qa.layers.attention import Bilinear
 from qa.layers.base import Layer
 from qa.layers.masking import mask_logits, zero_padding
-from qa.models.span_model import Inputs
+from qa.preprocess.dataset import load_dataset
+from qa.preprocess.files import write_bytes
+from qa.preprocess.sources import Sources
+from qa.preprocess.vectors import Vectors
 
-# The one character filter is never built. Asking for it puts each word's spelling in the batch.
-SETTINGS = {"shared_encoder": False, "dropout_mask": "element", "character_filters": 1}
+SETTINGS = {"shared_encoder": False, "dropout_mask": "element", "vectors": "glove/authors.6B.100d.txt"}
 
 
 class AuthorsModel(qa.BiDAF):
     def __init__(self, config: Config, **options: Any) -> None:
         super().__init__(config, **options)
-        self.embedding, self.attention = LowerCaseOnly(), AuthorsAttention(config.max_context)
+        self.attention = AuthorsAttention(config.max_context)
 
 
-class LowerCaseOnly(Layer):
-    """GloVe 6B is in lower case, and their look-up leaves a word with a capital at zero."""
-
-    def call(self, inputs: Inputs, training: bool = False) -> Tensor:
-        capitals = (inputs["characters"] >= ord("A")) & (inputs["characters"] <= ord("Z"))
-        return ops.cast(inputs["vectors"] * (1 - ops.max(ops.cast(capitals, "float32"), 1, True)), self.compute_dtype)
+def write_trimmed_vectors(path: Path, glove: Vectors, vocabulary: Iterable[str]) -> None:
+    """They give each lower-case vector to one spelling in the vocabulary. So "Denver" has one, but "The" has zeros."""
+    known = set(vocabulary) - {""}
+    words, rows = sorted(known), []
+    for word, vector in zip(words, glove.lookup(words)[0], strict=True):
+        spellings = word.lower(), word.capitalize(), word.upper()
+        is_first = word == next((spelling for spelling in spellings if spelling in known), None)
+        rows.append(" ".join([word, *(f"{number:g}" for number in (vector * is_first).tolist())]) + "\n")
+    write_bytes(path, "".join(rows).encode())
 
 
 class GlorotBilinear(Bilinear):
@@ -77,5 +84,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     chosen = {"filter": "sum" if options.filter else "none", "epochs": options.epochs, "seed": options.seed}
-    config = qa.preset("baseline", **SETTINGS, **chosen)
+    config, sources = qa.preset("baseline", **SETTINGS, **chosen), Sources()
+    train = load_dataset(sources.training_paths(), sources.folder("cache"))
+    write_trimmed_vectors(Path(config.vectors), sources.vectors("glove.6B.100d"), train.corpus.words)
     print(qa.train(config, options.run_dir, model=AuthorsModel))

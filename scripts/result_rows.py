@@ -39,7 +39,7 @@ class Row(NamedTuple):
 
 
 _SHORT, _SMALL_VECTORS = {"epochs": 2}, {"vectors": "glove.6B.100d"}
-_AUTHORS = {"shared_encoder": False, "dropout_mask": "element", "character_filters": 1}
+_AUTHORS = {"shared_encoder": False, "dropout_mask": "element", "vectors": "glove/authors.6B.100d.txt"}
 
 ROWS = {
     "baseline": Row("baseline", {}, "43.1 / 57.2"),

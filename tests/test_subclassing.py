@@ -10,8 +10,9 @@ from scipy.special import softmax
 from support import KERAS, ROOT, SAMPLE_TRAIN, SINGLE, assert_same_arrays, small
 
 import qa
-from examples.authors_model import SETTINGS, AuthorsAttention, AuthorsModel
+from examples.authors_model import SETTINGS, AuthorsAttention, AuthorsModel, write_trimmed_vectors
 from qa.config import changed
+from qa.preprocess.vectors import load_vectors
 from qa.storage import read_model
 
 
@@ -80,10 +81,21 @@ def test_the_authors_attention_is_their_equations_on_padded_tensors():
         np.testing.assert_allclose(found[row, :tokens], expected[:tokens], atol=1e-5)
 
 
-def test_the_authors_model_sees_no_capitalised_word(tmp_path, vector_file, cache):
-    config = small("baseline", **SETTINGS, vectors=vector_file, filter="sum", epochs=1)
-    qa.train(config, tmp_path, model=AuthorsModel, runtime=SINGLE, train_file=SAMPLE_TRAIN, cache_dir=cache)
-    pairs = [("Who rang?", f"The {word} rang.") for word in ("Lamp", "Tower", "lamp", "tower")]
-    lamp, tower, small_lamp, small_tower = (p.logits for p in qa.load(tmp_path, runtime=SINGLE).read(pairs))
-    assert np.array_equal(lamp, tower)
-    assert not np.array_equal(small_lamp, small_tower)
+def test_the_authors_give_each_vector_to_one_spelling(tmp_path):
+    (tmp_path / "glove.txt").write_text("the 1 0.25\ndenver 2 0.25\nnfl 3 0.25\nus 4 0.25\niphone 5 0.25\n")
+    expected = {"the": 1, "The": 0, "Denver": 2, "DENVER": 0, "NFL": 3, "us": 4, "US": 0, "iPhone": 0, "zzz": 0}
+    glove = load_vectors(str(tmp_path / "glove.txt"), tmp_path, tmp_path)
+    write_trimmed_vectors(tmp_path / "trimmed.txt", glove, expected)
+    vectors, _ = load_vectors(str(tmp_path / "trimmed.txt"), tmp_path, tmp_path).lookup(list(expected))
+    assert vectors.tolist() == [[first, 0.25 if first else 0] for first in expected.values()]
+
+
+def test_the_authors_model_reads_the_trimmed_vectors(tmp_path, vector_file, cache):
+    trimmed, glove = tmp_path / "trimmed.txt", load_vectors(str(vector_file), tmp_path, cache)
+    write_trimmed_vectors(trimmed, glove, ["lamp", "Lamp", "Tower"])
+    config, run = small("baseline", **SETTINGS | {"vectors": str(trimmed)}, filter="sum", epochs=1), tmp_path / "run"
+    qa.train(config, run, model=AuthorsModel, runtime=SINGLE, train_file=SAMPLE_TRAIN, cache_dir=cache)
+    pairs = [("lamp?", f"The {word} rang.") for word in ("zzz", "Lamp", "Tower")]
+    unknown, lamp, tower = (passage.logits for passage in qa.load(run, runtime=SINGLE).read(pairs))
+    assert np.array_equal(lamp, unknown)
+    assert not np.array_equal(tower, unknown)
