@@ -49,7 +49,7 @@ def tune_process(*, training: bool = True) -> None:
     Environment variables that are already set are respected.
     """
     if not is_installed("keras"):
-        raise InputError("This needs the full install, not the one for answering alone. In a clone: pip install .")
+        raise InputError("This needs the full install, not the one for answering alone. In a clone: pip install -e .")
     replicas = 1 if training and "TF_CONFIG" in os.environ else replica_count()  # a worker is one replica
     defaults = {
         "KERAS_BACKEND": "tensorflow",

@@ -3,6 +3,12 @@ import zipfile
 
 from support import ROOT, SAMPLE_TEST, finish, start_python
 
+SUM_WITH_A_KERNEL = """
+import numpy as np
+from qa.kernels.gather_kernel import forward
+print(forward(np.float32([[1], [2]]), np.int32([[[1, 1, 0]]])).item())
+"""
+
 
 def test_the_wheel_runs_beside_a_users_own_preprocess(tmp_path):
     source, site, work = (tmp_path / name for name in ("source", "site", "work"))
@@ -43,8 +49,16 @@ def test_kernels_compile_where_no_cache_can_be_written():
     program = """
 from numba.core import caching
 caching.CacheImpl._locator_classes.clear()  # as with a read-only install and home
-import numpy as np
-from qa.kernels.gather_kernel import forward
-print(forward(np.float32([[1], [2]]), np.int32([[[1, 1, 0]]])).item())
 """
-    assert finish(start_python("-c", program))[0] == "5.0\n"
+    assert finish(start_python("-c", program + SUM_WITH_A_KERNEL))[0] == "5.0\n"
+
+
+def test_compiled_kernels_are_cached_outside_an_install(tmp_path):
+    site, home = tmp_path / "site", tmp_path / "home"
+    shutil.copytree(ROOT / "qa", site / "qa", ignore=shutil.ignore_patterns("__pycache__", "bundled"))
+    installed = set(site.rglob("*"))
+    program = SUM_WITH_A_KERNEL + "import numba; assert not numba.config.CACHE_DIR"
+    folders = {"PYTHONPATH": str(site), "HOME": str(home), "XDG_CACHE_HOME": str(home), "NUMBA_CACHE_DIR": ""}
+    assert finish(start_python("-B", "-c", program, cwd=tmp_path, **folders))[0] == "5.0\n"
+    assert set(site.rglob("*")) == installed
+    assert list(home.glob("**/bidaf/cache/kernels/**/*.nbc"))

@@ -20,7 +20,7 @@ def open_scorer(stored: StoredModel, runtime: Runtime, subclass: type | None, th
     can_build = subclass is not None or stored.subclass is None
     if runtime.engine == "keras" or can_build and may_use_keras(runtime):
         if not is_installed("keras"):
-            raise InputError("The Keras engine needs the full install: in a clone, pip install .")
+            raise InputError("The Keras engine needs the full install: in a clone, pip install -e .")
         from qa.answering.keras_engine import keras_scorer
         from qa.backend import has_gpu
         from qa.models.building import restore_model

@@ -1,7 +1,7 @@
 """What the Numba kernels share: their options, and arrays of float32 or of bfloat16.
 
 Numba has no bfloat16, so such an array is viewed as uint16. `read` and `rounded` convert, and sums are always float32.
-Numba's cache watches only a kernel's own file, so touch those after an edit here.
+Numba's cache watches only a kernel's own file, so delete cache/kernels after an edit here.
 """
 
 import math
@@ -14,16 +14,23 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from qa.preprocess.files import default_folder
+
 _ALIGNMENT = 64  # TensorFlow adopts arrays aligned like this, and copies others
 _WORD = ir.IntType(32)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     options = {"nogil": True, "fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
+    # Numba's own choice is beside the source. There its files outlive an uninstall, and hide the next `pip install -e`.
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = users_folder or str(default_folder("cache") / "kernels")
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:  # neither the install nor the home folder can be written to
         return numba.njit(function, **options)
+    finally:
+        numba.config.CACHE_DIR = users_folder
 
 
 def given(array: np.ndarray) -> np.ndarray:

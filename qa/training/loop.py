@@ -82,7 +82,7 @@ def _set_up(stepper: Stepper) -> str:
     devices = f"{stepper.replicas} {'GPU' if has_gpu() else 'CPU'} replica{'s' * (stepper.replicas > 1)}"
     line = f"Training {weights:,} weights in {stepper.model.compute_dtype} on {devices}"
     if gpu_is_present() and not has_gpu():
-        line += '\nThis machine has a GPU that cannot be used. In a clone, pip install ".[gpu]" adds CUDA\'s libraries.'
+        line += '\nThis machine has a GPU that cannot be used. In a clone, pip install -e ".[gpu]" adds CUDA.'
     return line
 
 
