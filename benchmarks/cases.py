@@ -43,7 +43,7 @@ class Bench:
     @functools.cached_property
     def trained(self) -> Path:
         """A short run of `filtered`. Whether a model answers in int8 depends on its having learned something."""
-        files, folder = self.files, self.files.cache / "benchmark-run"
+        files, folder = self.files, self.scratch / "trained"  # a kept run would not match other files, or newer code
         flags = f"--train_file={files.train}", f"--vectors={files.vectors}", f"--cache_dir={files.cache}"
         settings = "--preset=filtered", "--max_context=700", "--max_steps=500", f"--run_dir={folder}"
         subprocess.run([sys.executable, "train.py", *settings, *flags], check=True, stdout=subprocess.DEVNULL)
